@@ -1,0 +1,86 @@
+"""Cards: what a plugin says of itself without importing its code."""
+
+import fnmatch
+import tomllib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import attrs
+
+from rlplug_core.settings import NoSettings
+
+ActionKind = Literal["discrete", "multi-discrete", "continuous", "unbounded"]
+ACTION_KINDS: tuple[ActionKind, ...] = ("discrete", "multi-discrete", "continuous", "unbounded")
+
+
+@attrs.frozen(kw_only=True)
+class Preset:
+    """Values for the environments that match `env`, under one algorithm or (by default) any."""
+
+    env: str
+    algo: str = "*"
+    steps: int | None = None
+    settings: Mapping[str, Any] = attrs.field(factory=dict)
+    options: Mapping[str, Any] = attrs.field(factory=dict)
+
+    def applies_to(self, algo: str, env: str) -> bool:
+        return fnmatch.fnmatchcase(algo, self.algo) and fnmatch.fnmatchcase(env, self.env)
+
+    def __str__(self) -> str:
+        return self.env if self.algo == "*" else f"{self.algo} on {self.env}"
+
+
+def presets_beside(file: str) -> tuple[Preset, ...]:
+    """The presets in the `presets.toml` beside `file`. `env` and `algo` may be lists of names."""
+    document = tomllib.loads(Path(file).with_name("presets.toml").read_text("utf-8"))
+    return tuple(
+        Preset(**{**entry, "env": env, "algo": algo})
+        for entry in document["preset"]
+        for env in _listed(entry["env"])
+        for algo in _listed(entry.get("algo", "*"))
+    )
+
+
+def _listed(names: str | list[str]) -> list[str]:
+    return [names] if isinstance(names, str) else names
+
+
+@attrs.frozen(kw_only=True)
+class Card:
+    """What all plugins declare."""
+
+    summary: str
+    hooks: Any  # the name of the module that holds the hooks, or the object that does
+    presets: tuple[Preset, ...] = ()
+
+
+@attrs.frozen(kw_only=True)
+class Algorithm(Card):
+    settings: type | None = None  # a subclass of rlplug.Settings
+    actions: tuple[ActionKind, ...] = ACTION_KINDS
+
+
+@attrs.frozen(kw_only=True)
+class Addon(Card):
+    settings: type = NoSettings
+    # By file suffix: a function that turns such a config file into rlplug's own config table.
+    config_readers: Mapping[str, Callable[[Path], Mapping[str, Any]]] = attrs.field(factory=dict)
+
+
+@attrs.frozen(kw_only=True)
+class Environment:
+    """One environment of a family."""
+
+    summary: str
+    options: type = NoSettings
+    spaces: str = ""
+    baselines: Mapping[str, str] = attrs.field(factory=dict)  # name: summary
+
+
+@attrs.frozen(kw_only=True)
+class Family(Card):
+    environments: Mapping[str, Environment] = attrs.field(factory=dict)
+    others: Environment | None = None  # describes every id not listed, if the family takes any
+    # The module that making this id would import. A file's word alone is never enough for that.
+    module_named_by: Callable[[str], str | None] = lambda _: None

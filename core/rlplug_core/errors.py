@@ -1,0 +1,41 @@
+"""The errors that users see. Each message names the cause and, where there is one, the fix."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class RlplugError(Exception):
+    """An error that the command line prints as one message, without a traceback."""
+
+    exit_code = 1
+
+
+class UsageError(RlplugError):
+    """The request cannot be carried out as it stands. Nothing was changed."""
+
+    exit_code = 2
+
+
+class RunError(RlplugError):
+    """A run failed after it had started. Its last checkpoint is intact."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
+    """The error for a name that is not among `known`, with the nearest one if any is close."""
+    by_lower_case = {option.lower(): option for option in sorted(known)}
+    if close := difflib.get_close_matches(name.lower(), by_lower_case, n=1):
+        hint = f"Did you mean {by_lower_case[close[0]]!r}?"
+    elif by_lower_case:
+        hint = f"Choose from: {', '.join(by_lower_case.values())}."
+    else:
+        hint = "There are none to choose from."
+    return UsageError(f"Unknown {kind} {name!r}. {hint}")
+
+
+def describe(error: BaseException) -> str:
+    """Another program's exception as one line."""
+    return " ".join(f"{type(error).__name__}: {error}".split()).removesuffix(":")
+
+
+def missing_extra(feature: str, extra: str) -> UsageError:
+    return UsageError(f"{feature} needs the {extra} extra: pip install 'rlplug[{extra}]'")

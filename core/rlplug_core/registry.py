@@ -1,0 +1,142 @@
+"""Find installed plugins by name. Only the entry point that is asked for is ever loaded."""
+
+import inspect
+from importlib import metadata
+from typing import Any, Generic, TypeVar
+
+import attrs
+
+from rlplug_core.cards import Addon, Algorithm, Card, Environment, Family
+from rlplug_core.errors import UsageError, describe, unknown
+from rlplug_core.manager import hooks_of
+from rlplug_core.settings import NoSettings
+
+C = TypeVar("C", bound=Card)
+
+DEFAULT_FAMILY = "gym"  # what an environment name without a colon belongs to
+
+
+@attrs.frozen
+class Plugin(Generic[C]):
+    name: str
+    origin: str  # the distribution that supplies it
+    card: C
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}@{self.origin}"
+
+
+@attrs.frozen
+class Broken:
+    name: str
+    origin: str
+    error: str
+
+
+@attrs.frozen
+class Group(Generic[C]):
+    """The plugins of one entry-point group."""
+
+    group: str
+    noun: str
+    card: type[C]
+
+    def names(self) -> set[str]:
+        return metadata.entry_points(group=self.group).names
+
+    def find(self, name: str) -> Plugin[C]:
+        """The plugin called `name`, or `name@distribution` where two share it."""
+        bare, _, origin = name.partition("@")
+        points = list(metadata.entry_points(group=self.group, name=bare))
+        if not points:
+            raise unknown(self.noun, bare, self.names())
+        choices = sorted(f"{bare}@{_origin(point)}" for point in points)
+        if origin:
+            points = [point for point in points if _canonical(_origin(point)) == _canonical(origin)]
+            if not points:
+                raise unknown(self.noun, name, choices)
+        if len(points) > 1:
+            raise UsageError(
+                f"More than one package supplies the {self.noun} {bare!r}. "
+                f"Pick one: {' or '.join(choices)}."
+            )
+        plugin = self._load(points[0])
+        if isinstance(plugin, Broken):
+            raise UsageError(
+                f"The {self.noun} {bare!r} from {plugin.origin} is broken: {plugin.error}"
+            )
+        return plugin
+
+    def all(self) -> list[Plugin[C] | Broken]:
+        plugins = map(self._load, metadata.entry_points(group=self.group))
+        return sorted(plugins, key=lambda plugin: (plugin.name, plugin.origin))
+
+    def working(self) -> list[Plugin[C]]:
+        return [plugin for plugin in self.all() if isinstance(plugin, Plugin)]
+
+    def card_for(self, holder: Any) -> C:
+        """The card of a plain module or object of hooks: its docstring and its `Settings`."""
+        if isinstance(holder, self.card):
+            return holder
+        if not hooks_of(holder):
+            raise UsageError(
+                f"{holder!r} is neither an rlplug.{self.card.__name__} card nor holds any function "
+                "marked with @rlplug.hookimpl."
+            )
+        summary = inspect.cleandoc(holder.__doc__ or "").partition("\n")[0]
+        details: dict[str, Any] = {}
+        if self.card is Family:
+            options = getattr(holder, "Options", NoSettings)
+            details["others"] = Environment(summary=summary, options=options)
+        elif hasattr(holder, "Settings"):
+            details["settings"] = holder.Settings
+        return self.card(summary=summary, hooks=holder, **details)
+
+    def _load(self, point: metadata.EntryPoint) -> Plugin[C] | Broken:
+        try:
+            return Plugin(point.name, _origin(point), self.card_for(point.load()))
+        except (Exception, SystemExit) as error:
+            return Broken(point.name, _origin(point), describe(error))
+
+
+ALGORITHMS = Group("rlplug.algos", "algorithm", Algorithm)
+FAMILIES = Group("rlplug.envs", "environment family", Family)
+ADDONS = Group("rlplug.addons", "add-on", Addon)
+
+
+@attrs.frozen
+class NamedEnvironment:
+    family: Plugin[Family]
+    id: str
+    card: Environment
+    name: str  # as users type it, with its family
+
+    @property
+    def module(self) -> str | None:
+        return self.family.card.module_named_by(self.id)
+
+
+def find_environment(name: str) -> NamedEnvironment:
+    """The environment called `family:id`."""
+    if ":" not in name:
+        name = f"{DEFAULT_FAMILY}:{name}"
+    prefix, _, id = name.partition(":")
+    if prefix.partition("@")[0] not in (families := FAMILIES.names()):
+        raise UsageError(
+            f"{unknown(FAMILIES.noun, prefix, families)} "
+            f"If {prefix} is your own module, write {DEFAULT_FAMILY}:{name}."
+        )
+    family = FAMILIES.find(prefix)
+    card = family.card.environments.get(id, family.card.others)
+    if card is None:
+        raise unknown(f"{family.name} environment", id, family.card.environments)
+    return NamedEnvironment(family, id, card, name)
+
+
+def _origin(point: metadata.EntryPoint) -> str:
+    return point.dist.name if point.dist else "unknown"
+
+
+def _canonical(distribution: str) -> str:
+    return distribution.lower().replace("_", "-").replace(".", "-")

@@ -1,0 +1,186 @@
+"""Declare settings once, as attrs fields; build, check and describe them from that alone."""
+
+import math
+import tomllib
+import types
+import typing
+from collections.abc import Mapping
+from typing import Any, Literal, TypeVar
+
+import attrs
+
+from rlplug_core.errors import UsageError, unknown
+
+T = TypeVar("T")
+
+_NOUNS = {bool: "true or false", int: "a whole number", float: "a finite number", str: "text"}
+_BOOLEANS = {"true": True, "on": True, "yes": True, "false": False, "off": False, "no": False}
+
+
+def setting(
+    default: Any,
+    help: str,
+    *,
+    within: tuple[float, float] | None = None,
+    above: float | None = None,
+    least: float | None = None,
+    rest: bool = False,
+) -> Any:
+    """An attrs field with help text and a range, which binds each item of a list.
+
+    `within` includes both ends. A `rest` field is a table that takes every unknown key.
+    """
+    rules: list[tuple[str, typing.Callable[[float], bool]]] = []
+    if within is not None:
+        rules.append(
+            (f"from {within[0]:,} to {within[1]:,}", lambda x: within[0] <= x <= within[1])
+        )
+    if above is not None:
+        rules.append((f"above {above:,}", lambda x: x > above))
+    if least is not None:
+        rules.append((f"at least {least:,}", lambda x: x >= least))
+
+    def check(_: object, field: "attrs.Attribute[Any]", value: Any) -> None:
+        for item in value if isinstance(value, tuple | list) else [value]:
+            for wording, holds in rules:
+                if isinstance(item, int | float) and not holds(item):
+                    raise UsageError(f"{field.name} must be {wording}, not {item}.")
+
+    if isinstance(default, dict):
+        default = attrs.Factory(default.copy)
+    metadata = {"help": help, "range": " and ".join(wording for wording, _ in rules), "rest": rest}
+    return attrs.field(default=default, validator=check, metadata=metadata)
+
+
+def with_default(cls: type, name: str, default: Any) -> Any:
+    """The field `name` of `cls` with another default, for a subclass to declare."""
+    field = attrs.fields_dict(cls)[name]
+    return attrs.field(default=default, validator=field.validator, metadata=dict(field.metadata))
+
+
+@attrs.frozen
+class NoSettings:
+    """Stands in for a plugin that has no settings."""
+
+
+def build(cls: type[T], values: Mapping[str, Any], kind: str = "setting") -> T:
+    """An instance of the settings class `cls` from values that a user typed or saved."""
+    fields, hints = attrs.fields_dict(cls), typing.get_type_hints(cls)  # type: ignore[arg-type]
+    rest = next((name for name, field in fields.items() if field.metadata.get("rest")), None)
+    converted: dict[str, Any] = {}
+    for name, value in values.items():
+        if name in fields and name != rest:
+            try:
+                converted[name] = _convert(value, hints[name])
+            except ValueError:
+                raise UsageError(f"{name} must be {spell(hints[name])}, not {value!r}.") from None
+        elif rest:
+            converted.setdefault(rest, {})[name] = value
+        else:
+            raise unknown(kind, name, fields)
+    try:
+        return cls(**converted)
+    except (TypeError, ValueError) as error:  # from a plugin's own attrs validator
+        raise UsageError(str(error.args[0])) from None
+
+
+def as_table(settings: Any) -> dict[str, Any]:
+    """The plain values from which `build` makes `settings` again. TOML has no None: it is "none"."""
+    table = {}
+    for field in attrs.fields(type(settings)):
+        value = getattr(settings, field.name)
+        if field.metadata.get("rest"):
+            table.update(value)
+        else:
+            table[field.name] = "none" if value is None else value
+    return table
+
+
+def parse_value(text: str) -> Any:
+    """A TOML value, with a bare word read as text and a list of bare words as a list of text."""
+    text = text.strip()
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        if text.startswith("[") and text.endswith("]") and not set("[]{}") & set(text[1:-1]):
+            return [parse_value(item) for item in text[1:-1].split(",")]
+        return _BOOLEANS[text.lower()] if text in ("True", "False") else text
+
+
+def nest(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Turn dotted keys into nested tables."""
+    nested: dict[str, Any] = {}
+    for key, value in values.items():
+        for part in reversed(key.split(".")):
+            value = {part: value}
+        nested = merge(nested, value)
+    return nested
+
+
+def merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    """`base` with the values of `over`, table by table."""
+    merged = dict(base)
+    for key, value in over.items():
+        both_tables = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
+        merged[key] = merge(base[key], value) if both_tables else value
+    return merged
+
+
+def choices_of(cls: type, name: str) -> tuple[str, ...]:
+    """The words that the field `name` takes, if it is one of a few."""
+    hint = attrs.fields_dict(attrs.resolve_types(cls))[name].type
+    return tuple(map(str, typing.get_args(hint))) if typing.get_origin(hint) is Literal else ()
+
+
+def spell(hint: Any) -> str:
+    """A type in the words of an error message."""
+    origin, arguments = typing.get_origin(hint) or hint, typing.get_args(hint)
+    if origin in (typing.Union, types.UnionType):
+        return " or ".join(map(spell, arguments))
+    if origin is Literal:
+        return "one of " + ", ".join(map(str, arguments))
+    if origin in (tuple, list):
+        return f"a list, each item {spell(arguments[0])}" if arguments else "a list"
+    if origin is dict:
+        return "a table"
+    return "none" if origin is types.NoneType else _NOUNS.get(origin, "any value")
+
+
+def _convert(value: Any, hint: Any) -> Any:
+    """`value` as the type `hint`, or ValueError. Nothing is rounded, and True is not a number."""
+    origin, arguments = typing.get_origin(hint) or hint, typing.get_args(hint)
+    if hasattr(value, "tolist"):  # numpy values, from the Python API
+        value = value.tolist()
+    word = value.strip().lower() if isinstance(value, str) else None
+    if origin in (typing.Union, types.UnionType):
+        for option in sorted(arguments, key=lambda option: option is not types.NoneType):
+            try:
+                return _convert(value, option)
+            except ValueError:
+                continue
+    elif origin is types.NoneType:
+        if value is None or word == "none":
+            return None
+    elif origin is Literal:
+        for option in arguments:
+            if value == option or word == option or _BOOLEANS.get(option) is bool(value) is value:
+                return option
+    elif origin is bool:
+        if isinstance(value, bool) or word in _BOOLEANS:
+            return _BOOLEANS[str(value).strip().lower()]
+    elif origin in (int, float):
+        number = float(word) if word else value  # TOML has no ".5"
+        exact = isinstance(number, int) and not isinstance(number, bool)
+        if exact or (isinstance(number, float) and math.isfinite(number)):
+            if origin is float or number == int(number):
+                return origin(number)
+    elif origin in (tuple, list):
+        if isinstance(value, tuple | list):
+            return origin(_convert(item, arguments[0] if arguments else Any) for item in value)
+    elif origin is dict:
+        if isinstance(value, Mapping):
+            item_hint = arguments[1] if arguments else Any
+            return {str(key): _convert(item, item_hint) for key, item in value.items()}
+    elif origin is not str or isinstance(value, str):
+        return value
+    raise ValueError(value)

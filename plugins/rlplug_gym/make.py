@@ -1,0 +1,121 @@
+"""Look an id up, make its environment and wrap it."""
+
+import contextlib
+import difflib
+import importlib
+import importlib.util
+import inspect
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from types import ModuleType
+from typing import Any
+
+import attrs
+import gymnasium
+from gymnasium import wrappers
+from gymnasium.envs.registration import load_env_creator
+
+from rlplug import UsageError, hookimpl, missing_extra, unknown
+from rlplug_gym import Options, module_of
+
+Env = gymnasium.Env[Any, Any]
+
+_EXTRAS = {"box2d": "box2d", "mujoco": "mujoco", "pygame": "render", "opencv": "atari"}
+# These keep statistics that no checkpoint or policy would hold, or write files that a config names.
+_REFUSED_WRAPPERS = {
+    "NormalizeObservation": "--set normalize_obs=true, which is saved with the policy",
+    "NormalizeReward": "--set normalize_reward=true, which leaves reported returns unscaled",
+    "Autoreset": "nothing: rlplug resets environments itself",
+    "RecordVideo": "a function of your own as env=",
+}
+
+
+@hookimpl
+def make_env(name: str, options: Options, render_mode: str | None) -> Env:
+    module = _import(module_name) if (module_name := module_of(name)) else None
+    id = name.rpartition(":")[2]
+    with _explaining(id):
+        if id.startswith("ALE/") or options.atari:
+            if importlib.util.find_spec("ale_py") is None:
+                raise missing_extra(id, "atari")
+            importlib.import_module("ale_py")  # registers the ids
+        env = _make(id, options, render_mode)
+        if options.atari:
+            env = wrappers.AtariPreprocessing(env)
+        for wrapper in options.wrappers:
+            env = _wrap(env, wrapper, module)
+    if options.frame_stack > 1:
+        env = wrappers.FrameStackObservation(env, options.frame_stack)
+    return env
+
+
+def _import(name: str) -> ModuleType:
+    """The `rlplug` command, unlike `python`, does not search the working directory by itself."""
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    importlib.invalidate_caches()
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise
+        raise UsageError(f"There is no module {name!r} here or among the installed ones.") from None
+
+
+def _make(id: str, options: Options, render_mode: str | None) -> Env:
+    arguments = dict(options.arguments)
+    if render_mode:
+        arguments["render_mode"] = render_mode
+    if options.atari:
+        arguments.setdefault("frameskip", 1)  # AtariPreprocessing skips, and pools two frames
+    if options.max_episode_steps == 0:
+        raise UsageError("max_episode_steps must be at least 1, or -1 for no limit.")
+    try:
+        return gymnasium.make(id, options.max_episode_steps, disable_env_checker=True, **arguments)
+    except TypeError:
+        creator = gymnasium.spec(id).entry_point
+        creator = load_env_creator(creator) if isinstance(creator, str) else creator
+        known = [*inspect.signature(creator).parameters] if creator else []
+        for name in options.arguments.keys() - known:
+            own = attrs.fields_dict(Options).keys() - {"arguments"}
+            raise unknown("environment option", name, [*own, *known]) from None
+        raise
+
+
+def _wrap(env: Env, wrapper: Any, module: ModuleType | None) -> Env:
+    arguments = dict(wrapper) if isinstance(wrapper, Mapping) else {"name": wrapper}
+    name = str(arguments.pop("name", ""))
+    known = {
+        key: value
+        for key, value in {**vars(wrappers), **(vars(module) if module else {})}.items()
+        if isinstance(value, type) and issubclass(value, gymnasium.Wrapper)
+    }
+    if name in _REFUSED_WRAPPERS:
+        raise UsageError(f"The wrapper {name} is not supported. Use {_REFUSED_WRAPPERS[name]}.")
+    if name not in known:
+        raise unknown("wrapper", name, known)
+    # TOML has only lists, and Gymnasium's wrappers insist on tuples for shapes.
+    return known[name](
+        env, **{k: tuple(v) if isinstance(v, list) else v for k, v in arguments.items()}
+    )
+
+
+@contextlib.contextmanager
+def _explaining(id: str) -> Iterator[None]:
+    try:
+        yield
+    except gymnasium.error.DependencyNotInstalled as error:
+        extra = next((extra for word, extra in _EXTRAS.items() if word in str(error).lower()), None)
+        raise missing_extra(id, extra) if extra else UsageError(str(error)) from None
+    except gymnasium.error.NameNotFound:
+        by_lower_case = {known.lower(): known for known in gymnasium.registry}
+        close = difflib.get_close_matches(id.lower(), by_lower_case, n=1)
+        hint = (
+            f"Did you mean {by_lower_case[close[0]]!r}?"
+            if close
+            else f"For your own, write gym:my_module:{id}."
+        )
+        raise UsageError(f"Unknown environment {id!r}. {hint}") from None
+    except gymnasium.error.Error as error:
+        raise UsageError(f"Cannot make {id}: {error}") from None

@@ -1,0 +1,66 @@
+"""Losses and update of proximal policy optimisation."""
+
+import torch
+from torch import Tensor
+
+from rlplug import Trainer, hookimpl, kit
+from rlplug.kit import Batch, Choice, Seen, Update
+from rlplug_ppo import Settings
+
+
+@hookimpl
+def build_networks(spec: kit.Spec, settings: Settings) -> kit.Networks:
+    return kit.actor_and_critic(spec, settings, settings.log_std)
+
+
+@hookimpl
+def make_trainer(settings: Settings, run: kit.Run) -> Trainer:
+    return kit.RolloutLoop(run, Ppo(run, settings))
+
+
+def clipped_objective(ratio: Tensor, advantage: Tensor, clip: Tensor) -> Tensor:
+    """min(r A, clip(r, 1 - e, 1 + e) A), for each row."""
+    return torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)
+
+
+def value_loss(value: Tensor, old: Tensor, goal: Tensor, clip: Tensor | None) -> Tensor:
+    """Half the squared error; with `clip`, that of the worse of the plain and the clipped value."""
+    error = (value - goal).square()
+    if clip is not None:
+        error = torch.maximum(error, (value.clamp(old - clip, old + clip) - goal).square())
+    return 0.5 * error
+
+
+class Ppo(kit.OnPolicyAgent):
+    policy: kit.Stochastic
+
+    def __init__(self, run: kit.Run, settings: Settings) -> None:
+        super().__init__()
+        self.settings, self.learner = settings, run.learner
+        self.policy = kit.Stochastic(
+            run.network("actor", kit.distribution_size(run.spec)), run.spec
+        )
+        self.critic = run.network("critic")
+        final = settings.clip if settings.clip_final is None else settings.clip_final
+        self.clip = run.schedule(kit.linear(settings.clip, final))
+
+    def act(self, seen: Seen) -> Choice:
+        return self.policy.distribution(seen).sample()
+
+    def value(self, obs: kit.Obs) -> Tensor:
+        values: Tensor = self.critic(obs)
+        return values
+
+    def update(self, batch: Batch) -> Update:
+        settings, old, clip = self.settings, batch.extra, self.clip.to(batch.reward.device)
+        distribution = self.policy.distribution(batch.seen)
+        log_ratio = distribution.log_prob(batch.action) - old["log_prob"]
+        ratio, entropy = log_ratio.exp(), distribution.entropy()
+        gain = clipped_objective(ratio, old["advantage"], clip)
+        self.learner.descend("actor", -gain - settings.entropy_weight * entropy, batch)
+
+        value_clip = clip if settings.clip_value else None
+        loss = value_loss(self.value(batch.obs), old["value"], old["returns"], value_clip)
+        self.learner.descend("critic", loss, batch)
+        clipped = (ratio - 1).abs() > clip
+        return Update(metrics={"entropy": entropy, "kl": ratio - 1 - log_ratio, "clipped": clipped})

@@ -1,0 +1,63 @@
+"""rlplug trains reinforcement-learning agents with algorithms and environments from plugins.
+
+Importing it is light: torch loads with `train`, `resume`, `evaluate`, `load` or `rlplug.kit`.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from rlplug.settings import ReplaySettings, RolloutSettings, Settings
+from rlplug_core.cards import Addon, Algorithm, Environment, Family, Preset, presets_beside
+from rlplug_core.errors import RlplugError, RunError, UsageError, missing_extra, unknown
+from rlplug_core.hooks import Trainer, hookimpl
+from rlplug_core.settings import setting, with_default
+
+if TYPE_CHECKING:
+    from rlplug.runs.environments import make_env
+    from rlplug.runs.evaluate import evaluate
+    from rlplug.runs.policy import Policy, load
+    from rlplug.runs.train import Result, resume, train
+
+_LAZY = {
+    "make_env": "environments",
+    "evaluate": "evaluate",
+    "Policy": "policy",
+    "load": "policy",
+    "Result": "train",
+    "resume": "train",
+    "train": "train",
+}
+
+__all__ = [
+    "Addon",
+    "Algorithm",
+    "Environment",
+    "Family",
+    "Policy",
+    "Preset",
+    "ReplaySettings",
+    "Result",
+    "RlplugError",
+    "RolloutSettings",
+    "RunError",
+    "Settings",
+    "Trainer",
+    "UsageError",
+    "evaluate",
+    "hookimpl",
+    "load",
+    "make_env",
+    "missing_extra",
+    "presets_beside",
+    "resume",
+    "setting",
+    "train",
+    "unknown",
+    "with_default",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'rlplug' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"rlplug.runs.{_LAZY[name]}"), name)

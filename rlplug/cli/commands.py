@@ -1,0 +1,199 @@
+"""The subcommands. Each imports what it needs itself, so that `--help` answers at once."""
+
+import contextlib
+import json
+import re
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import rlplug
+from rlplug.cli import tables
+from rlplug.cli.terminal import out
+from rlplug.runs import catalog
+from rlplug_core.errors import UsageError
+from rlplug_core.settings import parse_value
+
+app = typer.Typer(
+    help="Train reinforcement-learning agents, with algorithms and environments from plugins.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _count(text: str) -> int:
+    """A whole number, also as 1e6, 100_000 or 100,000."""
+    number = float(text.replace(",", "") if re.fullmatch(r"\d{1,3}(,\d{3})+", text) else text)
+    if not number.is_integer():
+        raise typer.BadParameter(f"{text} is not a whole number.")
+    return int(number)
+
+
+AsJson = Annotated[bool, Option("--json", help="Print JSON instead of tables.")]
+EnvSet = Annotated[
+    list[str] | None, Option("--env-set", metavar="KEY=VALUE", help="An environment option.")
+]
+Steps = Annotated[int | None, Option(parser=_count, metavar="N", help="The budget in transitions.")]
+Episodes = Annotated[int | None, Option(parser=_count, metavar="N", help="The budget in episodes.")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib import metadata
+
+        print(f"rlplug {metadata.version('rlplug')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command("list")
+def list_(as_json: AsJson = False) -> None:
+    """List the installed algorithms, environments and add-ons."""
+    listing = catalog.listing()
+    print(json.dumps(listing, indent=2)) if as_json else tables.print_listing(listing)
+
+
+@app.command()
+def show(name: Annotated[str, Argument(help="An algorithm, environment or add-on.")]) -> None:
+    """Show the settings, presets and baselines of NAME."""
+    for entry in catalog.details(name):
+        tables.print_details(entry)
+
+
+@app.command()
+def run(
+    algo: Annotated[str | None, Option(help="The algorithm; see `rlplug list`.")] = None,
+    env: Annotated[str | None, Option(help="The environment, as family:id.")] = None,
+    steps: Steps = None,
+    episodes: Episodes = None,
+    seed: Annotated[int | None, Option(help="Seeds everything; 0 by default.")] = None,
+    out: Annotated[
+        Path | None, Option(help="The run folder; by default a new one in runs/.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting; see `rlplug show`.")
+    ] = None,
+    options: EnvSet = None,
+    addons: Annotated[
+        list[str] | None, Option("--with", metavar="ADDON", help="An add-on.")
+    ] = None,
+    config: Annotated[Path | None, Option(help="A config file; other flags override it.")] = None,
+    no_preset: Annotated[bool, Option("--no-preset", help="Apply no preset.")] = False,
+    device: Annotated[str | None, Option(help="cpu (the default), cuda, cuda:1 or auto.")] = None,
+    stop_at: Annotated[
+        float | None, Option(metavar="SCORE", help="Stop once an evaluation's mean reaches this.")
+    ] = None,
+    warm_start: Annotated[
+        Path | None, Option(metavar="RUN", help="Begin from this run's networks.")
+    ] = None,
+    render: Annotated[bool, Option("--render", help="Show an episode at each evaluation.")] = False,
+) -> None:
+    """Train a new run, then evaluate it beside the environment's baselines."""
+    from rlplug.cli.progress import showing_progress
+
+    with showing_progress() as watch:
+        result = rlplug.train(
+            algo,
+            env,
+            steps=steps,
+            episodes=episodes,
+            seed=seed,
+            out=out,
+            settings=_assignments("--set", settings),
+            options=_assignments("--env-set", options),
+            addons=addons or [],
+            config=config,
+            preset=False if no_preset else None,
+            device=device,
+            stop_at=stop_at,
+            warm_start=warm_start,
+            render=render,
+            watch=watch,
+        )
+    _print_result(result)
+
+
+@app.command()
+def resume(
+    run: Annotated[Path, Argument(help="The run folder.")],
+    steps: Steps = None,
+    episodes: Episodes = None,
+    env: Annotated[
+        str | None, Option(help="The run's environment, if it imports a module.")
+    ] = None,
+) -> None:
+    """Go on from the last checkpoint. A budget given here is the new total."""
+    from rlplug.cli.progress import showing_progress
+
+    with showing_progress() as watch:
+        result = rlplug.resume(run, steps=steps, episodes=episodes, env=env, watch=watch)
+    _print_result(result)
+
+
+@app.command("eval")
+def eval_(
+    run: Annotated[Path | None, Argument(help="A run folder or policy file.")] = None,
+    episodes: Annotated[int, Option(help="How many episodes to play.")] = 100,
+    seed: Annotated[int, Option(help="Episode i is played on this seed plus i.")] = 0,
+    env: Annotated[str | None, Option(help="The environment; by default the run's own.")] = None,
+    options: EnvSet = None,
+    policy: Annotated[str | None, Option(help="Play this baseline instead.")] = None,
+    checkpoint: Annotated[str, Option(metavar="best|last", help="Which policy to play.")] = "best",
+    baselines: Annotated[bool, Option("--baselines", help="Compare on the same seeds.")] = False,
+    epsilon: Annotated[float, Option(help="The share of uniformly random actions.")] = 0.0,
+    max_steps: Annotated[
+        int | None, Option(help="Stop each episode after this many steps.")
+    ] = None,
+    render: Annotated[bool, Option("--render", help="Show the episodes in a window.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Score a run's greedy policy, or a baseline."""
+    with contextlib.redirect_stdout(sys.stderr):  # an environment's prints must not spoil the JSON
+        evaluation = rlplug.evaluate(
+            run,
+            env=env,
+            options=_assignments("--env-set", options),
+            policy=policy,
+            checkpoint=checkpoint,
+            episodes=episodes,
+            seed=seed,
+            epsilon=epsilon,
+            max_steps=max_steps,
+            baselines=baselines,
+            render=render,
+        )
+    print(json.dumps(evaluation.to_table())) if as_json else tables.print_evaluation(evaluation)
+
+
+def _assignments(flag: str, texts: list[str] | None) -> dict[str, Any]:
+    values = {}
+    for text in texts or []:
+        key, equals, value = text.partition("=")
+        if not (key.strip() and equals):
+            raise UsageError(f"{flag} takes KEY=VALUE, not {text!r}.")
+        values[key.strip()] = parse_value(value)
+    return values
+
+
+def _print_result(result: "rlplug.Result") -> None:
+    tables.print_evaluation(result.evaluation)
+    summary = result.summary
+    out.print(
+        f"{summary['steps']:,} steps and {summary['updates']:,} updates in {summary['seconds']:,.1f} s, "
+        f"{'compiled' if summary['compiled'] else 'eager'}. Saved in {result.path}",
+        soft_wrap=True,
+    )

@@ -1,0 +1,76 @@
+"""Ordinary Gymnasium environments, stepped one after another as a `Simulator`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from rlplug.envs.simulator import Simulator
+from rlplug.envs.spaces import Array
+from rlplug.envs.spec import Spec
+from rlplug_core.errors import describe
+
+MakeEnv = Callable[[], gymnasium.Env[Any, Any]]
+
+
+class EnvFailure(Exception):
+    """Environment `index` of a batch went wrong. The message completes "environment 3 ..."."""
+
+    def __init__(self, index: int, problem: str) -> None:
+        super().__init__(problem)
+        self.index = index
+
+
+class GymBatch(Simulator):
+    skips_idle = True
+
+    def __init__(self, make: MakeEnv, spec: Spec, count: int, extras: Sequence[str] = ()) -> None:
+        super().__init__(spec, count)
+        self.extras = {key: np.zeros(count, np.float32) for key in extras}
+        self.envs = [make() for _ in range(count)]
+        self._lone_array = not spec.leaves[0].path and not spec.masked
+
+    def reset(self, index: int, seed: int) -> None:
+        try:
+            self._write(index, *self.envs[index].reset(seed=seed))
+        except Exception as error:
+            raise EnvFailure(index, _raised(error)) from error
+
+    def step(self, actions: Array) -> None:
+        # Python numbers step fastest; arrays are copied as an environment may keep or change them.
+        own = actions.tolist() if self.spec.action_kind == "discrete" else actions.copy()
+        idle, lone = self.idle.tolist(), self.seen["obs"] if self._lone_array else None
+        rewards, terminated, truncated = self.reward, self.terminated, self.truncated
+        index = 0
+        try:
+            for index, env in enumerate(self.envs):
+                if idle[index]:
+                    continue
+                obs, reward, terminated[index], truncated[index], info = env.step(own[index])
+                rewards[index] = reward.item() if type(reward) is np.ndarray else reward
+                if lone is not None:
+                    lone[index] = obs
+                else:
+                    self._write(index, obs, info)
+                for key, column in self.extras.items():
+                    if key not in info:
+                        raise LookupError(f"its info has no {key!r}")
+                    column[index] = info[key]
+        except Exception as error:
+            raise EnvFailure(index, _raised(error)) from error
+
+    def close(self) -> None:
+        for env in self.envs:
+            env.close()
+
+    def _write(self, index: int, observation: Any, info: Mapping[str, Any]) -> None:
+        for leaf in self.spec.leaves:
+            self.seen[leaf.column][index] = leaf.pick(observation)
+        if self.spec.masked:
+            mask, features = info.get("action_mask"), info.get("action_features")
+            self.spec.write_choices(self.seen, index, mask, features)
+
+
+def _raised(error: Exception) -> str:
+    return f"raised {describe(error)}"

@@ -1,0 +1,110 @@
+"""Compiled packages, kept in the user's own cache folder because they hold native code."""
+
+import hashlib
+import json
+import logging
+import os
+import subprocess
+import sys
+import tempfile
+import zipfile
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+import torch
+from torch import Tensor
+
+from rlplug.kit.compiled.tape import Tape, UncapturableError
+from rlplug_core.errors import describe
+
+log = logging.getLogger(__name__)
+
+Runner = Callable[[list[Tensor]], object]
+
+_COMPILER = Path(__file__).with_name("compiler.py")
+
+
+def folder() -> Path:
+    return Path(os.environ.get("RLPLUG_CACHE") or platformdirs.user_cache_path("rlplug"))
+
+
+def load(tapes: Sequence[Tape]) -> list[Runner]:
+    """A native function of each tape's inputs. Those not yet cached compile side by side."""
+    jobs = [json.dumps(_job(tape), sort_keys=True) for tape in tapes]
+    paths = [folder() / f"{hashlib.sha256(job.encode()).hexdigest()[:32]}.pt2" for job in jobs]
+    try:
+        if missing := {
+            path: job for path, job in zip(paths, jobs, strict=True) if not _whole(path)
+        }:
+            log.info("Compiling. Later runs with these networks will start at once.")
+            _compile(missing)
+        return [
+            torch._C._aoti.AOTIModelPackageLoader(str(path), "model", True, 1, -1).run
+            for path in paths
+        ]
+    except (OSError, RuntimeError) as error:
+        raise UncapturableError(f"the compile cache is unusable ({describe(error)})") from error
+
+
+def _job(tape: Tape) -> dict[str, Any]:
+    """Everything that the native code depends on."""
+    processor = torch.cpu.get_capabilities().items()
+    return {
+        "source": tape.source,
+        "inputs": [[x.shape, x.stride(), str(x.dtype).removeprefix("torch.")] for x in tape.inputs],
+        "threads": torch.get_num_threads(),
+        "torch": torch.__version__,
+        "processor": {key: value for key, value in processor if not key.startswith("num_")},
+        "compiler": hashlib.sha256(_COMPILER.read_bytes()).hexdigest(),
+    }
+
+
+def _whole(path: Path) -> bool:
+    """Whether the package is there and undamaged. Damaged native code could do anything."""
+    try:
+        with zipfile.ZipFile(path) as package:
+            return package.testzip() is None
+    except (OSError, zipfile.BadZipFile):
+        return False
+
+
+def _compile(jobs: dict[Path, str]) -> None:
+    """Each job gets a process, which keeps the compiler's memory and settings out of the run."""
+    folder().mkdir(parents=True, exist_ok=True, mode=0o700)
+    started: list[subprocess.Popen[str]] = []
+
+    def build(path: Path) -> None:
+        scratch = Path(tempfile.mkdtemp(dir=scratch_root))
+        package, errors = scratch / "step.pt2", scratch / "errors"
+        command = [sys.executable, "-P", str(_COMPILER), str(package)]
+        with errors.open("w") as output:
+            process = subprocess.Popen(
+                command,
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                text=True,
+                start_new_session=True,
+            )
+        started.append(process)
+        assert process.stdin
+        with process.stdin:  # while it is open; the compiler stops when it closes
+            print(jobs[path], file=process.stdin, flush=True)
+            if process.wait():
+                last_line = errors.read_text(errors="replace").strip().rpartition("\n")[2]
+                raise UncapturableError(last_line or "the compiler was killed")
+        package.replace(path)
+
+    with tempfile.TemporaryDirectory(dir=folder(), ignore_cleanup_errors=True) as scratch_root:
+        pool = ThreadPoolExecutor(os.cpu_count())
+        try:
+            list(pool.map(build, sorted(jobs, key=lambda path: -len(jobs[path]))))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+            for process in started:
+                assert process.stdin
+                process.stdin.close()
+                process.wait()

@@ -1,0 +1,85 @@
+"""Turn functions into native calls, or refuse because the result could differ from eager."""
+
+import functools
+from collections.abc import Callable, Iterable, Mapping
+
+import torch
+from torch import Tensor
+
+from rlplug.kit.compiled import cache
+from rlplug.kit.compiled.python_state import PythonState
+from rlplug.kit.compiled.tape import Tape, UncapturableError, prime, record
+from rlplug_core.errors import RlplugError, describe
+
+# It takes and gives nothing: it reads and writes tensors that it closes over.
+Step = Callable[[], object]
+
+
+class Native:
+    """The compiled `steps`. They hold the live tensors, so these may only change in place."""
+
+    exempt_from_guard = True
+
+    def __init__(
+        self,
+        functions: Mapping[str, Step],
+        optimizers: Iterable[torch.optim.Optimizer],
+        inputs: list[Tensor],
+    ) -> None:
+        """`inputs` are the tensors that the caller fills. Nothing is trained or changed here."""
+        for optimizer in optimizers:
+            prime(optimizer)
+        self._functions = dict(functions)
+        self._tapes = {
+            name: _capture(name, function, inputs) for name, function in functions.items()
+        }
+        runners = cache.load(list(self._tapes.values()))
+        self.steps: dict[str, Step] = {
+            name: functools.partial(runner, tape.inputs)
+            for (name, tape), runner in zip(self._tapes.items(), runners, strict=True)
+        }
+
+    def stale(self) -> str | None:
+        """The name of a function that would now do something other than what was compiled."""
+        for name, function in self._functions.items():
+            try:
+                if not self._tapes[name].matches(record(function)):
+                    return name
+            except UncapturableError:
+                return name
+        return None
+
+
+def _capture(name: str, function: Step, inputs: list[Tensor]) -> Tape:
+    state = PythonState(function)
+    try:
+        tapes = [record(function), _record_on_other_inputs(function, inputs)]
+    except UncapturableError as reason:
+        raise UncapturableError(f"{name} cannot be compiled because {reason}") from None
+    except RlplugError:
+        raise
+    except Exception as error:  # if the function itself is at fault, it will raise again eagerly
+        raise UncapturableError(f"recording {name} failed with {describe(error)}") from error
+    finally:
+        changed = state.undo()
+    if changed:
+        raise UncapturableError(
+            f"{name} changes the Python value `{changed}`, which compiling would freeze "
+            "(keep it in a tensor, and write to that in place)"
+        )
+    if not tapes[0].matches(tapes[1]):
+        raise UncapturableError(
+            f"two calls of {name} did different things, so it depends on Python or numpy values"
+        )
+    return tapes[0]
+
+
+def _record_on_other_inputs(function: Step, inputs: list[Tensor]) -> Tape:
+    originals = [(tensor, tensor.clone()) for tensor in inputs if tensor.is_floating_point()]
+    try:
+        for tensor, _ in originals:
+            tensor.add_(0.25)
+        return record(function)
+    finally:
+        for tensor, original in originals:
+            tensor.copy_(original)

@@ -1,0 +1,170 @@
+"""The one place where losses become steps, and where target networks follow."""
+
+import copy
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from rlplug.kit.batch import Batch
+from rlplug.kit.metrics import Metrics
+from rlplug.kit.optimizers import check_ownership, load_state, state_of, weights_of
+from rlplug.settings import Settings
+from rlplug_core.errors import UsageError
+
+M = TypeVar("M", bound=nn.Module)
+Term = Callable[[Batch], Tensor]
+Handler = Callable[[str, Sequence[Tensor]], None]
+
+
+class Learner:
+    def __init__(
+        self,
+        networks: Mapping[str, nn.Module],
+        optimizers: Mapping[str, Optimizer],
+        settings: Settings,
+        metrics: Metrics,
+    ) -> None:
+        check_ownership(networks, optimizers)
+        self.networks, self.optimizers, self.metrics = networks, optimizers, metrics
+        self.terms: list[Mapping[str, Term]] = []
+        self.handlers: list[Handler] = []
+        self.target_share = torch.zeros(())  # the loop sets it whenever targets are due
+        self._weights = {
+            role: [weight for weight in network.parameters() if weight.requires_grad]
+            for role, network in networks.items()
+        }
+        self._owners = {
+            role: [
+                optimizer
+                for optimizer in optimizers.values()
+                if not set(weights).isdisjoint(weights_of(optimizer))
+            ]
+            for role, weights in self._weights.items()
+        }
+        self._max_norms = {role: settings.of(role).max_grad_norm for role in networks}
+        self._accumulate, self._stepping = settings.accumulate, True
+        self._sums = {
+            role: [torch.zeros_like(weight) for weight in weights]
+            for role, weights in self._weights.items()
+            if self._accumulate > 1
+        }
+        self._modules = [module for network in networks.values() for module in network.modules()]
+        self._followers: list[tuple[Tensor, Tensor]] = []
+
+    def descend(self, name: str, loss: Tensor, batch: Batch, role: str | None = None) -> None:
+        """Step the network `role` (by default, `name`) down `loss`, which has one entry a row.
+
+        Add-ons' terms, row weights, accumulation, gradient handlers and clipping all apply here.
+        """
+        role = role or name
+        terms = [terms[name](batch) for terms in self.terms if name in terms]
+        for part in (loss, *terms):
+            if part.shape != batch.weight.shape and (part is loss or part.ndim):
+                raise UsageError(
+                    f"The {name} loss needs one entry for each row, shape "
+                    f"{list(batch.weight.shape)}, but a part of it has shape {list(part.shape)}."
+                )
+        total = (sum(terms, loss) * batch.weight).mean()
+        self.metrics.add(f"{name}_loss", total)
+        if not (weights := self._weights[role]):
+            return
+        total.backward(inputs=weights, retain_graph=True)  # type: ignore[no-untyped-call]
+        with torch.no_grad():
+            if self._accumulate > 1:
+                self._add_up(weights, self._sums[role])
+            if self._stepping:
+                self._step(name, role)
+        for weight in weights:
+            weight.grad = None
+
+    def target_of(self, network: M) -> M:
+        """A frozen copy of `network`, which `update_targets` moves towards it."""
+        target = copy.deepcopy(network).requires_grad_(False)
+        self._followers += zip(target.parameters(), network.parameters(), strict=True)
+        self._followers += zip(target.buffers(), network.buffers(), strict=True)
+        return target
+
+    def update_targets(self) -> None:
+        """Move every target by `tau`, running statistics included, if a move is due."""
+        if not (self._stepping and self._followers):
+            return
+        share = self.target_share.to(self._followers[0][0].device)
+        with torch.no_grad():
+            for target, source in self._followers:
+                if target.is_floating_point():
+                    target.lerp_(source, share)
+                else:
+                    target.copy_(source.where(share > 0, target))
+            self.target_share.zero_()
+
+    @contextmanager
+    def learning(self, *, stepping: bool) -> Iterator[None]:
+        """Training mode, for dropout and batch norm. Unless `stepping`, gradients only add up."""
+        modes = [module.training for module in self._modules]
+        self._stepping = stepping
+        for module in self._modules:
+            vars(module)["training"] = True  # `Module.train` is many times slower
+        try:
+            yield
+        finally:
+            self._stepping = True
+            for module, mode in zip(self._modules, modes, strict=True):
+                vars(module)["training"] = mode
+
+    def tensors(self) -> Iterator[Tensor]:
+        """Every weight and buffer of the networks and their targets."""
+        for network in self.networks.values():
+            yield from network.state_dict().values()
+        yield from (target for target, _ in self._followers)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "networks": {role: network.state_dict() for role, network in self.networks.items()},
+            "optimizers": {
+                name: state_of(optimizer) for name, optimizer in self.optimizers.items()
+            },
+            "targets": [target for target, _ in self._followers],
+            "sums": self._sums,
+            "target_share": self.target_share,
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.load_weights(state, optimizers=True)
+        self.target_share.copy_(state["target_share"])
+        for role, sums in self._sums.items():
+            for mine, saved in zip(sums, state["sums"][role], strict=True):
+                mine.copy_(saved)
+
+    def load_weights(self, state: Mapping[str, Any], *, optimizers: bool) -> None:
+        for role, network in self.networks.items():
+            network.load_state_dict(state["networks"][role])
+        for (target, _), saved in zip(self._followers, state["targets"], strict=True):
+            target.copy_(saved)
+        if optimizers:
+            for name, optimizer in self.optimizers.items():
+                load_state(optimizer, state["optimizers"][name])
+
+    def _add_up(self, weights: list[Tensor], sums: list[Tensor]) -> None:
+        for weight, total in zip(weights, sums, strict=True):
+            if weight.grad is not None:
+                total.add_(weight.grad, alpha=1 / self._accumulate)
+            if self._stepping:
+                weight.grad = total.clone()
+                total.zero_()
+
+    def _step(self, name: str, role: str) -> None:
+        weights = [weight for weight in self._weights[role] if weight.grad is not None]
+        for handle in self.handlers:
+            handle(name, weights)
+        if (max_norm := self._max_norms[role]) is not None:
+            gradients = [weight.grad for weight in weights if weight.grad is not None]
+            norm = torch.stack([gradient.square().sum() for gradient in gradients]).sum().sqrt()
+            factor = (max_norm / (norm + 1e-6)).clamp(max=1)
+            for gradient in gradients:
+                gradient.mul_(factor)
+        for optimizer in self._owners[role]:
+            optimizer.step()

@@ -1,0 +1,154 @@
+"""The off-policy loop: act, store, and learn from samples of what is stored."""
+
+import abc
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlplug.envs.simulator import Array
+from rlplug.kit.batch import Batch, Seen, Update
+from rlplug.kit.loops.base import Agent, Loop, UpdateFunction, settings_for
+from rlplug.kit.replay import Replay
+from rlplug.kit.returns import multi_step
+from rlplug.kit.run import Run, as_tensors
+from rlplug.settings import ReplaySettings
+from rlplug_core.errors import UsageError
+
+_BATCH_COLUMNS = ("action", "reward", "terminated", "time_diff", "window", "present", "weight")
+
+
+class OffPolicyAgent(Agent):
+    """Beside `act` and `update`, what add-ons call on rows of their own."""
+
+    @abc.abstractmethod
+    def q(self, seen: Seen, action: Tensor) -> Tensor:
+        """The value of each row's action. [rows]"""
+
+    @abc.abstractmethod
+    def critic_loss(self, batch: Batch) -> Tensor:
+        """The loss that `update` descends under the name "critic". [rows]"""
+
+
+class ReplayLoop(Loop):
+    replay: Replay
+
+    def __init__(
+        self, run: Run, agent: Agent, cycle: Sequence[UpdateFunction] | None = None
+    ) -> None:
+        """`cycle` lists updates to take in turn, in place of `agent.update` every time."""
+        self.settings = settings_for(run, ReplaySettings)
+        super().__init__(run, agent, cycle)
+        self._rng = run.rng("replay")
+        self._target_moves = 0
+        self._gamma = torch.tensor(self.settings.gamma)
+        self._bootstrap = torch.ones(())  # 0 during reward burn-in
+        self._priority = torch.zeros(self.settings.batch_size)
+        if run.collects:
+            replay = run.plugins.require(
+                "make_replay", spec=run.spec, settings=run.settings, run=run
+            )
+            self.replay = run.keep("replay", replay)
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"target_moves": self._target_moves}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._target_moves = state["target_moves"]
+
+    def _prepare(self) -> list[Tensor]:
+        slots = np.zeros(self.settings.batch_size, np.int64)
+        example = self.replay.read(slots, np.random.default_rng(0))
+        example["weight"] = np.ones(len(slots), np.float32)
+        self._rows = {name: array.copy() for name, array in example.items()}
+        self._tensors = as_tensors(self._rows)
+        self._errors = self._priority.numpy()
+        self._target_share = self.run.learner.target_share.numpy()
+        self._bootstrapping = self._bootstrap.numpy()
+        return list(self._tensors.values())
+
+    def _advance_once(self) -> None:
+        settings, clock = self.settings, self.run.clock
+        before = clock.steps
+        if before < settings.warmup_steps and not self.run.warm_started:
+            self._act_at_random()
+        else:
+            self._steps["act"]()
+        self.run.collector.step(self._store)
+        if clock.steps > settings.warmup_steps:
+            every = settings.train_every
+            rounds = clock.steps // every - max(before, settings.warmup_steps) // every
+            for _ in range(rounds * settings.updates_per_train):
+                self._train()
+
+    def _store(self, transition: Mapping[str, Array]) -> None:
+        self.replay.add(transition)
+        if self.settings.normalize_reward:
+            self.rewards.observe(transition["reward"][None], transition["ended"][None])
+
+    def _train(self) -> None:
+        settings, clock = self.settings, self.run.clock
+        moves = clock.steps // settings.target_every if settings.target_every else clock.updates + 1
+        if moves > self._target_moves:
+            self._target_moves, self._target_share[()] = moves, settings.tau
+        burning_in = clock.updates < settings.reward_burnin
+        self._bootstrapping[()] = not burning_in
+        if burning_in:
+            self._target_share[()] = 1
+        for _ in range(settings.accumulate):
+            slots, self._rows["weight"][:] = self.replay.pick(settings.batch_size, self._rng)
+            for name, array in self.replay.read(slots, self._rng).items():
+                self._rows[name][...] = array
+            self._learn_from_batch()
+            self.replay.prioritize(slots, self._errors)
+
+    def _batch(self) -> Batch:
+        rows = self.run.on_device(self._tensors)
+        seen, next_seen = self.run.inputs(rows), self.run.inputs(rows, "next_")
+        step_discount = self._gamma.to(self.run.device).expand(rows["reward"].shape)
+        if self.settings.irregular_time:
+            step_discount = step_discount ** rows["time_diff"]
+        reward, discount = multi_step(
+            self.rewards(rows["reward"]), rows["terminated"], rows["present"], step_discount
+        )
+        known = {
+            *_BATCH_COLUMNS,
+            *(prefix + name for prefix in ("", "next_") for name in self._seen),
+        }
+        return Batch(
+            obs=seen.obs,
+            mask=seen.mask,
+            candidates=seen.candidates,
+            action=rows["action"],
+            index=rows["window"][:, 0],
+            weight=rows["weight"],
+            reward=reward,
+            discount=discount * self._bootstrap,
+            next_obs=next_seen.obs,
+            next_mask=next_seen.mask,
+            next_candidates=next_seen.candidates,
+            extra={name: column for name, column in rows.items() if name not in known},
+        )
+
+    def _learned(self, update: Update) -> None:
+        super()._learned(update)
+        if update.priority is not None:
+            self._priority.copy_(update.priority.detach())
+        elif self.settings.prioritized:
+            raise UsageError("prioritized needs an algorithm whose update gives a priority.")
+
+    def _observe(self, columns: Mapping[str, Tensor]) -> None:
+        super()._observe(columns)
+        self.run.inputs.commit()
+
+    def _act_at_random(self) -> None:
+        columns, actions = self.run.on_device(self._seen), self.run.actions
+        self._observe(columns)
+        noise = torch.rand(self.settings.num_envs, actions.parts, device=self.run.device)
+        self._play(actions.uniform(noise, columns.get("mask")))
+
+    def _close_episodes(self, envs: list[int]) -> None:
+        self.replay.close_episodes(envs)

@@ -1,0 +1,155 @@
+"""The on-policy loop: collect a rollout, estimate advantages, and learn from it for some epochs."""
+
+import abc
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlplug.envs.simulator import Array
+from rlplug.kit.batch import Batch, Obs
+from rlplug.kit.loops.base import Agent, Loop, UpdateFunction, settings_for
+from rlplug.kit.memory import require_memory
+from rlplug.kit.returns import gae, normalize_advantage
+from rlplug.kit.run import Run, as_tensors
+from rlplug.settings import RolloutSettings
+
+_ESTIMATES = ("scaled_reward", "discount", "value", "advantage", "returns")
+_EXTRA = ("log_prob", "value", "advantage", "returns")
+_ROWS_AT_ONCE = 1024  # bounds the memory of valuing a rollout of images
+
+
+class OnPolicyAgent(Agent):
+    @abc.abstractmethod
+    def value(self, obs: Obs) -> Tensor:
+        """The value of each row's state. [rows]"""
+
+
+class RolloutLoop(Loop):
+    agent: OnPolicyAgent
+
+    def __init__(
+        self, run: Run, agent: OnPolicyAgent, cycle: Sequence[UpdateFunction] | None = None
+    ) -> None:
+        """`cycle` lists updates to take in turn, in place of `agent.update` every time."""
+        self.settings = settings = settings_for(run, RolloutSettings)
+        super().__init__(run, agent, cycle)
+        self._rng = run.rng("minibatches")
+        self._filled = 0
+        self._size = settings.rollout_steps * settings.num_envs
+        # Minibatches must all have one shape, so a rollout is cut into equal ones.
+        self._minibatches = math.ceil(self._size / settings.batch_size)
+        self._index = torch.zeros(math.ceil(self._size / self._minibatches), dtype=torch.int64)
+        example = run.collector.transition if run.collects else {}
+        size = settings.rollout_steps * sum(array.nbytes for array in example.values())
+        require_memory(size, "A rollout", "rollout_steps or num_envs")
+        self._stored = {
+            name: np.zeros((settings.rollout_steps, *array.shape), array.dtype)
+            for name, array in example.items()
+        }
+
+    def state_dict(self) -> dict[str, Any]:
+        rollout = {name: array[: self._filled] for name, array in self._stored.items()}
+        return super().state_dict() | {"rollout": rollout}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._filled = len(state["rollout"]["reward"])
+        for name, array in self._stored.items():
+            array[: self._filled] = state["rollout"][name]
+
+    def _prepare(self) -> list[Tensor]:
+        shape = self._stored["reward"].shape
+        self._estimates = {name: np.zeros(shape, np.float32) for name in _ESTIMATES}
+        columns = as_tensors(self._stored | self._estimates)
+        self._rows = {name: column.flatten(0, 1) for name, column in columns.items()}
+        self._picked = self._index.numpy()
+        return list(self._rows.values())
+
+    def _advance_once(self) -> None:
+        self._steps["act"]()
+        self.run.collector.step(self._store)
+        if self._filled == self.settings.rollout_steps:
+            self._estimate()
+            self._train()
+            # Only now, so that the updates saw the inputs on which the actions were chosen.
+            self.run.inputs.commit()
+            self._filled = 0
+
+    def _store(self, transition: Mapping[str, Array]) -> None:
+        row = self._filled
+        for name, array in self._stored.items():
+            array[row] = transition[name]
+        self._filled += 1
+
+    def _estimate(self) -> None:
+        settings, stored, out = self.settings, self._stored, self._estimates
+        self.rewards.observe(stored["reward"], stored["ended"])
+        self._rows["scaled_reward"].copy_(self.rewards(self._rows["reward"]))
+        np.multiply(~stored["terminated"], settings.gamma, out=out["discount"])
+        # A next observation is also the following step's own, except where a stretch stops.
+        stops = stored["ended"].copy()
+        stops[-1] = True
+        values = self._values(stops)
+        out["value"].flat = values[: self._size]
+        next_value = np.empty_like(out["value"])
+        next_value[:-1], next_value[stops] = out["value"][1:], values[self._size :]
+        advantage = gae(
+            out["scaled_reward"],
+            out["discount"],
+            stops,
+            out["value"],
+            next_value,
+            settings.gae_lambda,
+        )
+        np.add(advantage, out["value"], out=out["returns"])
+        out["advantage"][...] = normalize_advantage(advantage, settings.normalize_advantage)
+
+    @torch.no_grad()
+    def _values(self, stops: Array) -> Array:
+        """The values of all observations, then of the next observations at `stops`."""
+        run, stored = self.run, self._stored
+        columns = {
+            name: np.concatenate([self._rows[name].numpy(), stored[f"next_{name}"][stops]])
+            for name in (leaf.column for leaf in run.spec.leaves)
+        }
+        values = []
+        for start in range(0, self._size + int(stops.sum()), _ROWS_AT_ONCE):
+            part = {name: column[start : start + _ROWS_AT_ONCE] for name, column in columns.items()}
+            values.append(self.agent.value(run.inputs(run.on_device(as_tensors(part))).obs))
+        return torch.cat(values).cpu().numpy()
+
+    def _train(self) -> None:
+        shape = self._minibatches, len(self._picked)
+        for _ in range(self.settings.epochs):
+            # If they do not divide evenly, a few rows are used twice.
+            for picked in np.resize(self._rng.permutation(self._size), shape):
+                self._picked[:] = picked
+                self._learn_from_batch()
+
+    def _batch(self) -> Batch:
+        run = self.run
+        picked = {name: column.index_select(0, self._index) for name, column in self._rows.items()}
+        rows = run.on_device(picked)
+        seen, next_seen = run.inputs(rows), run.inputs(rows, "next_")
+        return Batch(
+            obs=seen.obs,
+            mask=seen.mask,
+            candidates=seen.candidates,
+            action=rows["action"],
+            index=self._index,
+            weight=torch.ones_like(rows["discount"]),
+            reward=rows["scaled_reward"],
+            discount=rows["discount"],
+            next_obs=next_seen.obs,
+            next_mask=next_seen.mask,
+            next_candidates=next_seen.candidates,
+            extra={name: rows[name] for name in _EXTRA},
+        )
+
+    def _close_episodes(self, envs: list[int]) -> None:
+        if self._filled:
+            self._stored["ended"][self._filled - 1, envs] = True

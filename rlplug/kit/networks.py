@@ -1,0 +1,174 @@
+"""Networks built from settings. Each takes observations as `Inputs` gives them."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from rlplug.envs.spec import Spec
+from rlplug.kit.batch import Obs
+from rlplug.kit.distributions import distribution_size
+from rlplug.kit.inputs import input_shapes, is_image
+from rlplug.kit.memory import require_memory
+from rlplug.settings import Settings
+from rlplug_core.errors import UsageError
+
+_ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
+    "relu": nn.ReLU,
+    "tanh": nn.Tanh,
+    "elu": nn.ELU,
+    "gelu": nn.GELU,
+    "silu": nn.SiLU,
+    "leaky_relu": nn.LeakyReLU,
+    "sigmoid": nn.Sigmoid,
+    "linear": nn.Identity,
+}
+_NATURE_CNN = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # Mnih et al., 2015; it needs 36 pixels a side
+
+
+class NoisyLinear(nn.Linear):
+    """Factorised Gaussian noise (Fortunato et al., 2018), fresh at each call in training mode."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs)
+        sigma = 0.4 / math.sqrt(inputs)
+        self.weight_sigma = nn.Parameter(torch.full((outputs, inputs), sigma))
+        self.bias_sigma = nn.Parameter(torch.full((outputs,), sigma))
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not self.training:
+            return super().forward(input)
+        noise = torch.randn(self.in_features + self.out_features, device=input.device)
+        across, down = (noise.sign() * noise.abs().sqrt()).split(list(self.weight.shape[::-1]))
+        weight = self.weight + self.weight_sigma * down[:, None] * across
+        return F.linear(input, weight, self.bias + self.bias_sigma * down)
+
+
+def mlp(
+    inputs: int, outputs: int | None, settings: Settings, hidden: Sequence[int] | None = None
+) -> nn.Sequential:
+    """The hidden layers of `settings` (or `hidden`), then a linear one unless `outputs` is None."""
+    widths = [inputs, *(settings.hidden if hidden is None else hidden)]
+    weights = sum(a * b for a, b in itertools.pairwise([*widths, outputs or 0]))
+    require_memory(20 * weights, "This network with its optimiser", "hidden")
+    layers: list[nn.Module] = []
+
+    def add_linear(fan_in: int, fan_out: int) -> None:
+        if settings.batch_norm:
+            layers.append(nn.BatchNorm1d(fan_in))
+        layers.append((NoisyLinear if settings.noisy else nn.Linear)(fan_in, fan_out))
+
+    for fan_in, fan_out in itertools.pairwise(widths):
+        add_linear(fan_in, fan_out)
+        if settings.layer_norm:
+            layers.append(nn.LayerNorm(fan_out))
+        layers.append(_ACTIVATIONS[settings.activation]())
+        if settings.dropout:
+            layers.append(nn.Dropout(settings.dropout))
+    if outputs is not None:
+        add_linear(widths[-1], outputs)
+    return nn.Sequential(*layers)
+
+
+def cnn(shape: tuple[int, ...], settings: Settings) -> tuple[nn.Sequential, int]:
+    """Convolutions for images of `shape`, and the number of features that they give."""
+    channels, height, width = shape
+    side = min(height, width)
+    stages = settings.cnn or (
+        _NATURE_CNN if side >= 36 else ((16, min(side, 3), 1), (32, 3, 2))[: 1 + (side >= 8)]
+    )
+    layers: list[nn.Module] = []
+    for features, kernel, stride, *more in stages:
+        pool, kernel_width = more[0] if more else 1, more[1] if len(more) > 1 else kernel
+        layers += [nn.Conv2d(channels, features, (kernel, kernel_width), stride), nn.ReLU()]
+        if pool > 1:
+            layers.append(nn.MaxPool2d(pool))
+        channels = features
+        height = ((height - kernel) // stride + 1) // pool
+        width = ((width - kernel_width) // stride + 1) // pool
+        if min(height, width) < 1:
+            raise UsageError(f"The stages of cnn leave nothing of a {shape[1]}x{shape[2]} image.")
+    return nn.Sequential(*layers, nn.Flatten()), channels * height * width
+
+
+class Encoder(nn.Module):
+    """Any observation as one vector of `size` features: images through a CNN, the rest flat."""
+
+    def __init__(self, spec: Spec, settings: Settings) -> None:
+        super().__init__()
+        shapes = input_shapes(spec, settings)
+        images = [leaf.key for leaf in spec.leaves if is_image(leaf, spec, settings.image_layout)]
+        if settings.cnn and not images:
+            raise UsageError(f"cnn is set, but there is no image among the {spec}.")
+        built = [
+            cnn(shape, settings) if key in images else (nn.Flatten(), math.prod(shape))
+            for key, shape in shapes.items()
+        ]
+        self.keys = list(shapes)
+        self.parts = nn.ModuleList(part for part, _ in built)
+        self.size = sum(size for _, size in built)
+
+    def forward(self, obs: Obs) -> Tensor:
+        arrays = [obs] if isinstance(obs, Tensor) else [obs[key] for key in self.keys]
+        features: list[Tensor] = [part(x) for part, x in zip(self.parts, arrays, strict=True)]
+        return features[0] if len(features) == 1 else torch.cat(features, -1)
+
+
+class Network(nn.Module):
+    """Encoder, then MLP. With `action_size`, it takes an action too, joined to the features."""
+
+    def __init__(self, spec: Spec, settings: Settings, *shape: int, action_size: int = 0) -> None:
+        """`shape` is that of one row's output; none gives one number for each row."""
+        super().__init__()
+        self.shape = shape
+        self.encoder = Encoder(spec, settings)
+        self.mlp = mlp(self.encoder.size + action_size, math.prod(shape), settings)
+
+    def forward(self, obs: Obs, action: Tensor | None = None) -> Tensor:
+        features = self.encoder(obs)
+        outputs: Tensor = self.mlp(
+            features if action is None else torch.cat([features, action], -1)
+        )
+        return outputs.view(-1, *self.shape)
+
+    def orthogonal(self, last_gain: float) -> "Network":
+        """Start from orthogonal weights and zero biases, as policy-gradient methods like."""
+        layers = [part for part in self.modules() if isinstance(part, nn.Linear | nn.Conv2d)]
+        for layer in layers:
+            nn.init.orthogonal_(layer.weight, last_gain if layer is layers[-1] else math.sqrt(2))
+            if layer.bias is not None:
+                nn.init.zeros_(layer.bias)
+        return self
+
+
+class Ensemble(nn.ModuleList):
+    """Networks on the same inputs. Their outputs are stacked as [rows, members, ...]."""
+
+    def __init__(self, members: Iterable[nn.Module]) -> None:
+        super().__init__(members)
+
+    def forward(self, *inputs: Obs) -> Tensor:
+        return torch.stack([member(*inputs) for member in self], 1)
+
+
+class FreeLogStd(nn.Module):
+    """Gaussian parameters from a network of means and one learned deviation for all states."""
+
+    def __init__(self, means: nn.Module, size: int, log_std: float) -> None:
+        super().__init__()
+        self.means, self.log_std = means, nn.Parameter(torch.full((size,), log_std))
+
+    def forward(self, obs: Obs) -> Tensor:
+        means = self.means(obs)
+        return torch.cat([means, self.log_std.expand_as(means)], -1)
+
+
+def actor_and_critic(spec: Spec, settings: Settings, log_std: float) -> dict[str, nn.Module]:
+    """A policy-gradient method's networks: a near-uniform `actor` and a state-value `critic`."""
+    actor: nn.Module = Network(spec, settings.of("actor"), spec.action_size).orthogonal(0.01)
+    if distribution_size(spec) > spec.action_size:
+        actor = FreeLogStd(actor, spec.action_size, log_std)
+    return {"actor": actor, "critic": Network(spec, settings.of("critic")).orthogonal(1.0)}

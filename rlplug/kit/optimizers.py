@@ -1,0 +1,80 @@
+"""Build optimisers from settings, and check those that a plugin built."""
+
+import collections
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from rlplug.settings import Settings
+from rlplug_core.errors import UsageError
+
+_KINDS: dict[str, Any] = {
+    "adam": torch.optim.Adam,
+    "adamw": torch.optim.AdamW,
+    "sgd": torch.optim.SGD,
+    "rmsprop": torch.optim.RMSprop,
+    "adagrad": torch.optim.Adagrad,
+}
+
+
+def optimizer_for(network: nn.Module, settings: Settings) -> Optimizer:
+    options = {"lr": settings.lr, "weight_decay": settings.weight_decay}
+    if settings.optimizer != "sgd":
+        options["eps"] = settings.optimizer_eps
+    optimizer: Optimizer = _KINDS[settings.optimizer](network.parameters(), **options)
+    return optimizer
+
+
+def weights_of(optimizer: Optimizer) -> Iterator[Tensor]:
+    for group in optimizer.param_groups:
+        yield from group["params"]
+
+
+def check_ownership(networks: Mapping[str, nn.Module], optimizers: Mapping[str, Optimizer]) -> None:
+    owners = collections.defaultdict(list)
+    for name, optimizer in optimizers.items():
+        if not isinstance(optimizer, Optimizer):
+            raise UsageError(f"build_optimizers gave a {type(optimizer).__name__} for {name!r}.")
+        for weight in weights_of(optimizer):
+            owners[id(weight)].append(name)
+    for role, network in networks.items():
+        for name, weight in network.named_parameters():
+            if weight.requires_grad and len(held := owners[id(weight)]) != 1:
+                raise UsageError(
+                    f"Each trainable tensor needs exactly one optimiser, but {role}.{name} has "
+                    f"{' and '.join(held) or 'none'}. Check the build_optimizers hook."
+                )
+
+
+def choose_kernels(optimizers: Mapping[str, Optimizer], *, compiled: bool) -> None:
+    """The compiler wants plain arithmetic; eager Adam is fastest as torch's one fused call."""
+    for optimizer in optimizers.values():
+        fusable = type(optimizer) in (torch.optim.Adam, torch.optim.AdamW)
+        for group in optimizer.param_groups:
+            if "fused" in group:
+                group["fused"] = fusable and not compiled
+            if "foreach" in group:
+                group["foreach"] = False
+
+
+def state_of(optimizer: Optimizer) -> list[dict[str, Any]]:
+    return [optimizer.state.get(weight, {}) for weight in weights_of(optimizer)]
+
+
+def load_state(optimizer: Optimizer, saved: list[dict[str, Any]]) -> None:
+    """Unlike `load_state_dict`, this leaves the learning rates, which are scheduled tensors."""
+    for weight, state in zip(weights_of(optimizer), saved, strict=True):
+        optimizer.state[weight] = {
+            key: _like(weight, value) if isinstance(value, Tensor) else value
+            for key, value in state.items()
+        }
+
+
+def _like(weight: Tensor, saved: Tensor) -> Tensor:
+    """`saved` on the weight's device and, if it has the weight's shape, in its memory layout."""
+    if saved.shape != weight.shape:
+        return saved.to(weight.device, copy=True)
+    return torch.empty_like(weight, dtype=saved.dtype).copy_(saved)

@@ -1,0 +1,1 @@
+"""Whole runs: configure, train, checkpoint, resume and evaluate."""

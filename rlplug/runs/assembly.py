@@ -1,0 +1,99 @@
+"""Call the builder hooks, in order, to get a run and its trainer."""
+
+import os
+from collections.abc import Mapping
+
+import psutil
+import torch
+from torch import nn
+
+from rlplug.envs.simulator import Simulator
+from rlplug.envs.spec import Spec
+from rlplug.kit.clock import Clock
+from rlplug.kit.run import Run
+from rlplug.runs.plan import Plan
+from rlplug_core import registry
+from rlplug_core.errors import UsageError, describe, unknown
+from rlplug_core.hooks import Trainer
+from rlplug_core.manager import Plugins
+
+# Multiplications in one pass of a batch. Below the first, threads cost more than they give.
+_WORK_FOR_A_THREAD = 4_000_000
+_MOST_THREADS = 8
+
+
+def assemble(
+    plan: Plan, plugins: Plugins, spec: Spec, envs: Simulator | None = None
+) -> tuple[Run, Trainer]:
+    """Without `envs`, the trainer is on the CPU and good only for its policy."""
+    settings, config = plan.settings, plan.config
+    run = Run(
+        spec,
+        settings,
+        plugins,
+        seed=plan.seed,
+        clock=Clock(
+            config.steps and settings.round_budget(config.steps),
+            config.episodes,
+            settings.schedule_steps and settings.round_budget(settings.schedule_steps),
+            settings.schedule_episodes,
+        ),
+        device=_usable_device(config.device or "cpu") if envs else "cpu",
+        addon_settings=plan.addon_settings,
+    )
+    run.compile = settings.compile == "on"
+    if envs:
+        run.attach(envs, plan.env_name)
+    shared = {"settings": settings, "run": run}
+    networks = plugins.require("build_networks", spec=spec, **shared)
+    if not (
+        isinstance(networks, Mapping) and all(isinstance(n, nn.Module) for n in networks.values())
+    ):
+        raise UsageError("build_networks must give a dict of torch modules, by role.")
+    for role in settings.networks.keys() - networks.keys():
+        raise unknown("network", role, networks)
+    for network in networks.values():
+        network.to(run.device)
+    optimizers = plugins.require("build_optimizers", networks=networks, **shared)
+    run.adopt(networks, optimizers)
+    trainer = plugins.require(
+        "make_trainer", networks=networks, optimizers=optimizers, spec=spec, **shared
+    )
+    return run, run.keep("trainer", trainer)
+
+
+def require_fit(plan: Plan, spec: Spec) -> None:
+    kind, algorithm = spec.action_kind, plan.algorithm
+    if kind not in algorithm.card.actions:
+        fitting = [
+            other.name for other in registry.ALGORITHMS.working() if kind in other.card.actions
+        ]
+        raise UsageError(
+            f"{algorithm.name} takes {' or '.join(algorithm.card.actions)} actions, but those of "
+            f"{plan.env_name} are {kind}: {spec.actions}. These fit: {', '.join(fitting) or 'none'}."
+        )
+
+
+def threads_for(run: Run) -> int:
+    """As many threads as the largest network keeps busy, within the cores that we may use."""
+    sizes = [
+        sum(map(torch.numel, network.parameters())) for network in run.learner.networks.values()
+    ]
+    wanted = max(sizes, default=0) * run.settings.batch_size // _WORK_FOR_A_THREAD
+    cores = min(psutil.cpu_count(logical=False) or 1, _allowed_cores())
+    return max(1, min(wanted, cores, _MOST_THREADS))
+
+
+def _allowed_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _usable_device(name: str) -> str:
+    if name == "auto":
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        torch.zeros(1, device=name).cpu()
+    except Exception as error:  # torch raises a different type for each kind of device
+        reason = describe(error).partition(". ")[0]
+        raise UsageError(f"Cannot use the device {name!r} ({reason}). Try --device cpu.") from None
+    return name

@@ -1,0 +1,128 @@
+"""Save every registered part of a run so that it can go on exactly.
+
+`state/checkpoint.safetensors` is replaced in one step. It lists the replay segments that belong
+to it; these are written before it, never changed, and removed only once it no longer needs them.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from rlplug.kit.collector import diverged
+from rlplug.kit.replay import Replay
+from rlplug.kit.run import Run
+from rlplug.runs import storage
+from rlplug.runs.folder import RunFolder
+from rlplug.runs.process import GlobalRandomness
+from rlplug_core.errors import UsageError, describe
+
+_SEGMENT_BYTES = 64 << 20  # bounds the memory that saving and loading take beyond replay itself
+
+
+class Checkpoints:
+    def __init__(self, folder: RunFolder, run: Run) -> None:
+        self._folder, self._run = folder, run
+        self._replay: Replay | None = run.parts.get("replay")
+        self._segments: list[tuple[int, int]] = []
+        self.metrics_bytes = 0  # how much of metrics.jsonl the loaded checkpoint covers
+
+    @property
+    def _path(self) -> Path:
+        return _path_in(self._folder)
+
+    def save(self) -> None:
+        run = self._run
+        if not all(tensor.isfinite().all() for tensor in run.learner.tensors()):
+            raise diverged("its weights", run.clock.steps)
+        parts = {name: _state_of(part) for name, part in run.parts.items()}
+        segments = self._save_replay(self._replay) if self._replay else []
+        state = {
+            "parts": parts,
+            "random": GlobalRandomness().state_dict(),
+            "segments": segments,
+            "metrics_bytes": self._folder.settle_metrics(),
+            "compiled": run.compiled,
+        }
+        storage.save(self._path, state)
+        self._segments = segments
+        for stale in {*self._folder.state.glob("replay-*")} - {self._file(*s) for s in segments}:
+            stale.unlink()
+
+    def load(self) -> bool | None:
+        """Restore the run, if it has a checkpoint. Gives whether that run was compiled."""
+        if not self._path.exists():
+            if self._folder.policy("last").exists():
+                raise UsageError(f"{self._path} is missing, so this run cannot go on.")
+            return None
+        state = storage.load(self._path)
+        with _fitting(self._path, "this run's config.toml and installed plugins"):
+            if difference := state["parts"].keys() ^ self._run.parts.keys():
+                raise LookupError(f"only one of them has {', '.join(sorted(difference))}")
+            self._segments = [(int(start), int(stop)) for start, stop in state["segments"]]
+            for start, stop in self._segments:
+                assert self._replay
+                self._replay.restore_rows(start, storage.load(self._file(start, stop)))
+            for name, part in self._run.parts.items():
+                _load_into(part, state["parts"][name])
+        GlobalRandomness().load_state_dict(state["random"])  # last: replaying episodes draws too
+        self.metrics_bytes = state["metrics_bytes"]
+        return bool(state["compiled"])
+
+    def _save_replay(self, replay: Replay) -> list[tuple[int, int]]:
+        segments = [(start, stop) for start, stop in self._segments if stop > replay.oldest]
+        start = max(replay.oldest, segments[-1][1] if segments else 0)
+        step_bytes = sum(array.nbytes for array in self._run.collector.transition.values())
+        while start < replay.added:
+            stop = min(start + max(_SEGMENT_BYTES // step_bytes, 1), replay.added)
+            storage.save(self._file(start, stop), replay.rows(start, stop))
+            segments.append((start, stop))
+            start = stop
+        return segments
+
+    def _file(self, start: int, stop: int) -> Path:
+        return self._folder.state / f"replay-{start:012}-{stop:012}.safetensors"
+
+
+def warm_start(run: Run, source: RunFolder) -> None:
+    """Begin from another run's networks, targets, scaling and, if asked, optimisers."""
+    source.read_config()
+    path = _path_in(source)
+    parts = storage.load(path)["parts"]
+    with _fitting(path, "this run's networks; --warm-start needs the same algorithm and sizes"):
+        if difference := parts["learner"]["networks"].keys() ^ run.learner.networks.keys():
+            raise LookupError(f"only one of them has {', '.join(sorted(difference))}")
+        run.learner.load_weights(parts["learner"], optimizers=run.settings.warm_start_optimizers)
+        run.inputs.load_state_dict(parts["inputs"])
+        if "rewards" in run.parts:
+            run.parts["rewards"].load_statistics(parts["rewards"])
+
+
+def _path_in(folder: RunFolder) -> Path:
+    return folder.state / "checkpoint.safetensors"
+
+
+@contextmanager
+def _fitting(path: Path, what: str) -> Iterator[None]:
+    try:
+        yield
+    except (LookupError, RuntimeError, TypeError, ValueError, AssertionError) as error:
+        raise UsageError(f"{path} does not fit {what}: {describe(error):.300}") from error
+
+
+def _state_of(part: Any) -> Any:
+    if isinstance(part, np.random.Generator):
+        return part.bit_generator.state
+    return part if isinstance(part, torch.Tensor) else part.state_dict()
+
+
+def _load_into(part: Any, state: Mapping[str, Any] | torch.Tensor) -> None:
+    if isinstance(part, np.random.Generator):
+        part.bit_generator.state = state  # type: ignore[assignment]
+    elif isinstance(part, torch.Tensor):
+        part.detach().copy_(torch.as_tensor(state))
+    else:
+        part.load_state_dict(state)

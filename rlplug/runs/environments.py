@@ -1,0 +1,97 @@
+"""Make environments through a run's plugins: one at a time, or as a batch."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, Self
+
+import gymnasium
+
+from rlplug.envs.gym_batch import GymBatch
+from rlplug.envs.replaying import Replaying
+from rlplug.envs.simulator import Simulator, SimulatorEnv
+from rlplug.envs.spec import Spec
+from rlplug.envs.workers import WorkerBatch
+from rlplug.runs.plan import Plan
+from rlplug_core import registry
+from rlplug_core.errors import RlplugError, UsageError, describe
+from rlplug_core.manager import Plugins
+from rlplug_core.settings import build
+
+Env = gymnasium.Env[Any, Any]
+
+
+def make_env(name: str, *, render_mode: str | None = None, **options: Any) -> Env:
+    """The environment called `name`, as a plain `gymnasium.Env`. No preset applies."""
+    environment = registry.find_environment(name)
+    checked = build(environment.card.options, options, "environment option")
+    plugins = Plugins([(environment.family.label, environment.family.card.hooks)])
+    return _make(plugins, environment.id, checked, render_mode)
+
+
+class Environments:
+    """The source of one run's environments, and what a first one of them showed."""
+
+    def __init__(self, plugins: Plugins, name: str, id: str, options: Any) -> None:
+        self.name, self.id, self.options, self.plugins = name, id, options, plugins
+        self.make = functools.partial(_make, plugins, id, options)
+        try:
+            with self.make() as env:
+                # An add-on's wrapper would be lost on a native batch, so only a bare one counts.
+                self._native = env.batch if type(env) is SimulatorEnv else None
+                self.spec = env.simulator.spec if type(env) is SimulatorEnv else Spec.of(env)
+                self.max_steps = _time_limit(env)
+        except RlplugError:
+            raise
+        except Exception as error:
+            raise UsageError(f"Cannot start {name}: {describe(error)}") from error
+
+    @classmethod
+    def of(cls, plan: Plan, plugins: Plugins) -> Self:
+        return cls(
+            plugins, plan.env_name, plan.environment.id if plan.environment else "", plan.options
+        )
+
+    @property
+    def native(self) -> bool:
+        return self._native is not None
+
+    def batch(self, count: int, *, workers: int = 0, extras: Sequence[str] = ()) -> Simulator:
+        if self._native:
+            simulator = self._native(count)
+            if missing := set(extras) - set(simulator.extras):
+                raise UsageError(f"{self.name} gives no {', '.join(missing)}.")
+            return simulator
+        if workers:
+            return WorkerBatch(self.make, self.spec, count, extras, workers)
+        return GymBatch(self.make, self.spec, count, extras)
+
+    def resumable_batch(self, count: int, *, workers: int, extras: Sequence[str]) -> Simulator:
+        batch = self.batch(count, workers=workers, extras=extras)
+        return batch if self._native else Replaying(batch)
+
+    def shown(self) -> Simulator:
+        """A batch of one that draws itself in a window."""
+        batch = GymBatch(functools.partial(self.make, "human"), self.spec, 1)
+        if batch.envs[0].render_mode != "human":
+            batch.close()
+            raise UsageError(f"{self.name} cannot be rendered in a window.")
+        return batch
+
+
+def _make(plugins: Plugins, id: str, options: Any, render_mode: str | None = None) -> Env:
+    env = plugins.require("make_env", name=id, options=options, render_mode=render_mode)
+    if not isinstance(env, gymnasium.Env):
+        raise UsageError(f"An environment must be a gymnasium.Env, not a {type(env).__name__}.")
+    return env
+
+
+def _time_limit(env: Env) -> int | None:
+    while isinstance(env, gymnasium.Wrapper):
+        if isinstance(env, gymnasium.wrappers.TimeLimit):
+            return int(env._max_episode_steps)
+        env = env.env
+    return (
+        env.simulator.max_steps
+        if isinstance(env, SimulatorEnv)
+        else getattr(env, "max_steps", None)
+    )

@@ -1,0 +1,103 @@
+"""`rlplug eval`: score a run's policy, or a baseline, on common seeds."""
+
+import contextlib
+import os
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import attrs
+
+from rlplug.runs.config import Config
+from rlplug.runs.environments import Environments
+from rlplug.runs.evaluator import Evaluator
+from rlplug.runs.plan import Plan, baselines_of, require_named_again, resolve
+from rlplug.runs.policy import Policy, load
+from rlplug.runs.scores import Evaluation
+from rlplug_core import registry
+from rlplug_core.errors import UsageError, unknown
+from rlplug_core.manager import Plugins
+from rlplug_core.settings import build, merge, nest, setting
+
+
+@attrs.frozen(kw_only=True)
+class _Request:
+    episodes: int = setting(100, "", within=(1, 1_000_000))
+    seed: int = setting(0, "", within=(0, 2**32 - 1))
+    epsilon: float = setting(0.0, "", within=(0, 1))
+    max_steps: int | None = setting(None, "", least=1)
+
+
+def evaluate(
+    run: str | os.PathLike[str] | None = None,
+    *,
+    env: str | Callable[[], Any] | None = None,
+    options: Mapping[str, Any] | None = None,
+    policy: str | None = None,
+    checkpoint: str = "best",
+    episodes: int = 100,
+    seed: int = 0,
+    epsilon: float = 0.0,
+    max_steps: int | None = None,
+    baselines: bool = False,
+    render: bool = False,
+    addons: Sequence[Any] = (),
+) -> Evaluation:
+    """Play episode i on seed `seed` + i with the run's greedy policy, or the baseline `policy`.
+
+    `env` and `options` override the run's own. `epsilon` mixes in uniformly random actions.
+    """
+    numbers = {"episodes": episodes, "seed": seed, "epsilon": epsilon, "max_steps": max_steps}
+    asked = build(_Request, numbers)
+    trained = None if run is None else load(run, checkpoint, addons=addons)
+    if trained:
+        require_named_again(trained.plan.config, env, f"rlplug eval {shlex.quote(str(run))}")
+        plan = _on_environment(trained, env, nest(options or {}), addons)
+        environment, source = plan.environment, Environments.of(plan, plan.plugins())
+        trained.spec.require_same(source.spec, "The policy", source.name)
+    elif isinstance(env, str) and policy:
+        environment = registry.find_environment(env)
+        checked = build(environment.card.options, nest(options or {}), "environment option")
+        plugins = Plugins([(environment.family.label, environment.family.card.hooks)])
+        source = Environments(plugins, environment.name, environment.id, checked)
+    else:
+        raise UsageError("Name a run folder, or a baseline: rlplug eval --env ENV --policy random")
+    rivals = baselines_of(environment)
+    if policy is not None and policy not in rivals:
+        raise unknown("baseline", policy, rivals)
+
+    cap = asked.max_steps or (trained.plan.settings.eval_max_steps if trained else None)
+    with contextlib.closing(
+        Evaluator(source, asked.episodes, max_steps=cap, render=render)
+    ) as judge:
+        player = trained.play if trained and policy is None else judge.baseline(str(policy))
+        if render:
+            scores = judge.show(
+                player, range(asked.seed, asked.seed + asked.episodes), asked.epsilon
+            )
+        else:
+            scores = judge.score(player, asked.seed, asked.epsilon)
+        others = [name for name in rivals if baselines and name != policy]
+        name = policy or (trained.plan.algorithm.name if trained else "")
+        return judge.compare(name, scores, asked.seed, others)
+
+
+def _on_environment(
+    policy: Policy, env: Any, options: dict[str, Any], addons: Sequence[Any]
+) -> Plan:
+    """The run's plan on `env`. Its saved options belong to its own environment alone."""
+    plan = policy.plan
+    config: Config = plan.config
+    if isinstance(env, str):
+        other = registry.find_environment(env)
+        same = plan.environment is not None and plan.environment.name == other.name
+        config = attrs.evolve(config, env=env, options=config.options if same else {})
+    elif env is not None:
+        config = attrs.evolve(config, options={})
+    config = attrs.evolve(config, options=merge(config.options, options))
+    objects = [addon for addon in addons if not isinstance(addon, str)]
+    if any("make_env" in text for text in config.objects) and not objects:
+        raise UsageError(
+            f"This run's environment depends on {'; '.join(config.objects)}. Pass addons=."
+        )
+    return resolve(config, None if isinstance(env, str) else env, objects)

@@ -1,0 +1,93 @@
+"""Score policies and baselines on one source of environments."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from rlplug.envs.simulator import Array, Simulator
+from rlplug.runs.environments import Environments
+from rlplug.runs.episodes import Player, play
+from rlplug.runs.scores import Evaluation, Scores
+from rlplug_core.errors import UsageError
+
+_CAP_WITHOUT_TIME_LIMIT = 10_000
+_AT_ONCE, _NATIVE_AT_ONCE = 16, 512
+
+
+class Evaluator:
+    """Its environments are its own, so that evaluating never disturbs training."""
+
+    def __init__(
+        self,
+        source: Environments,
+        episodes: int,
+        *,
+        max_steps: int | None = None,
+        workers: int = 0,
+        render: bool = False,
+    ) -> None:
+        self._source, self._episodes = source, episodes
+        self._max_steps = max_steps or source.max_steps or _CAP_WITHOUT_TIME_LIMIT
+        self._window = source.shown() if render else None
+        width = min(episodes, _NATIVE_AT_ONCE if source.native else _AT_ONCE)
+        self._envs = source.batch(width, workers=workers)
+        self.heartbeat: Callable[[], object] = lambda: None  # called at each step; it may raise
+
+    def score(self, player: Player | None, seed: int, epsilon: float = 0.0) -> Scores:
+        return self._play(player, self._envs, range(seed, seed + self._episodes), epsilon)
+
+    def show(self, player: Player | None, seeds: range, epsilon: float = 0.0) -> Scores:
+        """Play these episodes in the window, one after another."""
+        assert self._window
+        return self._play(player, self._window, seeds, epsilon)
+
+    def baseline(self, name: str) -> Player | None:
+        """The player of a baseline that the environment's card lists. `random` is None."""
+        if name == "random":
+            return None
+        source, spec = self._source, self._source.spec
+        rule = source.plugins.require(
+            "make_baseline", name=source.id, baseline=name, options=source.options
+        )
+
+        def player(seen: Mapping[str, Array]) -> Array:
+            obs: Any = {leaf.key: seen[leaf.column] for leaf in spec.leaves}
+            choices = {key: seen[key] for key in ("mask", "candidates") if key in seen}
+            actions = np.array(rule(obs.get("", obs), **choices), spec.actions.dtype)
+            if actions.shape != (
+                wanted := (len(seen[spec.leaves[0].column]), *(spec.actions.shape or ()))
+            ):
+                raise UsageError(f"The baseline {name} gave shape {actions.shape}, not {wanted}.")
+            return actions
+
+        return player
+
+    def compare(
+        self, policy: str, scores: Scores, seed: int, baselines: Iterable[str]
+    ) -> Evaluation:
+        """`scores` beside those of `baselines` on the same seeds."""
+        rivals = {name: self.score(self.baseline(name), seed) for name in baselines}
+        return Evaluation(
+            scores.returns,
+            scores.capped,
+            policy=policy,
+            env=self._source.name,
+            seed=seed,
+            baselines=rivals,
+        )
+
+    def close(self) -> None:
+        self._envs.close()
+        if self._window:
+            self._window.close()
+
+    def _play(self, player: Player | None, envs: Simulator, seeds: range, epsilon: float) -> Scores:
+        return play(
+            player,
+            envs,
+            seeds,
+            max_steps=self._max_steps,
+            epsilon=epsilon,
+            heartbeat=self.heartbeat,
+        )

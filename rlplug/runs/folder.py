@@ -1,0 +1,170 @@
+"""The files of a run, and the only ways in which they are written."""
+
+import itertools
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from rlplug.runs.config import Config, read_config
+from rlplug_core.errors import RunError, UsageError
+
+_LOCK, _DRAFTS = ".lock", ".drafts"
+
+
+class RunFolder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser()
+        self._numbered = False
+
+    @property
+    def config(self) -> Path:
+        return self.path / "config.toml"
+
+    @property
+    def metrics(self) -> Path:
+        return self.path / "metrics.jsonl"
+
+    @property
+    def summary(self) -> Path:
+        return self.path / "summary.json"
+
+    @property
+    def state(self) -> Path:
+        return self.path / "state"
+
+    @classmethod
+    def fresh(cls, stem: str) -> "RunFolder":
+        """`runs/STEM`, or the first of `runs/STEM-2`, ... that is free when it is claimed."""
+        folder = cls(Path("runs", re.sub(r"[^\w-]+", "-", stem)[:100]))
+        folder._numbered = True
+        return folder
+
+    def policy(self, checkpoint: str) -> Path:
+        if checkpoint not in ("best", "last"):
+            raise UsageError(f"The checkpoint must be best or last, not {checkpoint!r}.")
+        return self.path / f"{checkpoint}.safetensors"
+
+    def require_unused(self) -> None:
+        if self.config.exists():
+            raise UsageError(
+                f"{self.path} already holds a run. Choose another --out, "
+                f"or go on with: rlplug resume {self.path}"
+            )
+        if self.path.is_file() or (
+            self.path.is_dir() and {*os.listdir(self.path)} - {_LOCK, _DRAFTS}
+        ):
+            raise UsageError(
+                f"{self.path} already exists and is not an empty folder. Choose another --out."
+            )
+
+    def read_config(self) -> Config:
+        if not self.config.is_file():
+            problem = "has no config.toml" if self.path.exists() else "does not exist"
+            raise UsageError(f"{self.path} is not a run folder: it {problem}.")
+        return read_config(self.config)
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Create the folder for a new run, and hold it."""
+        stem, numbers = self.path, itertools.count(2)
+        try:
+            while not _create(self.path) and self._numbered:
+                self.path = stem.with_name(f"{stem.name}-{next(numbers)}")
+        except OSError as error:
+            raise UsageError(f"Cannot create {self.path}: {error.strerror}.") from None
+        with self.held():
+            self.require_unused()
+            yield
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Keep other processes out. A kill frees the lock."""
+        lock = filelock.FileLock(self.path / _LOCK, timeout=0)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise UsageError(f"Another process is training in {self.path}.") from None
+        except OSError as error:
+            raise UsageError(f"Cannot write to {self.path}: {error.strerror}.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def write_config(self, config: Config) -> None:
+        write_text(self.config, config.to_toml())
+
+    def write_summary(self, summary: Mapping[str, Any]) -> None:
+        write_text(self.summary, json.dumps(summary, indent=2) + "\n")
+
+    def append_metrics(self, row: Mapping[str, Any]) -> None:
+        with _writing(self.metrics), self.metrics.open("a", encoding="utf-8") as file:
+            file.write(json.dumps(row) + "\n")
+
+    def settle_metrics(self) -> int:
+        """Make the rows so far durable, and give their length in bytes."""
+        with _writing(self.metrics), self.metrics.open("ab") as file:
+            os.fsync(file.fileno())
+            return file.tell()
+
+    def cut_metrics(self, length: int) -> None:
+        """Drop the rows written after a checkpoint: the resumed run writes them again."""
+        with _writing(self.metrics), self.metrics.open("ab") as file:
+            file.truncate(min(length, file.tell()))
+
+    def read_metrics(self) -> list[dict[str, Any]]:
+        return [json.loads(line) for line in self.metrics.read_text("utf-8").splitlines()]
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft to write, which then takes the place of `path` in one step, or not at all."""
+    drafts = path.with_name(_DRAFTS)  # also gathers whatever a kill left half written
+    with _writing(path):
+        drafts.mkdir(parents=True, exist_ok=True)
+        try:
+            yield drafts / path.name
+            (drafts / path.name).chmod(drafts.stat().st_mode & 0o666)  # follow the user's umask
+            _sync(drafts / path.name)
+            (drafts / path.name).replace(path)
+            _sync(path.parent)
+        finally:
+            shutil.rmtree(drafts, ignore_errors=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, "utf-8")
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RunError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+def _create(path: Path) -> bool:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        path.mkdir()
+    except FileExistsError:
+        return False
+    return True
+
+
+def _sync(path: Path) -> None:
+    if os.name == "posix":
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

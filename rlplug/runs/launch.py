@@ -1,0 +1,165 @@
+"""Set a run up, in the order that lets every refusal come before anything is written."""
+
+import logging
+import platform
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from importlib import metadata
+from typing import Any
+
+import attrs
+import torch
+
+from rlplug.runs.assembly import assemble, require_fit, threads_for
+from rlplug.runs.checkpoint import warm_start
+from rlplug.runs.environments import Environments
+from rlplug.runs.evaluator import Evaluator
+from rlplug.runs.folder import RunFolder
+from rlplug.runs.interrupts import Interrupts
+from rlplug.runs.plan import Plan, baselines_of
+from rlplug.runs.process import repeatable_arithmetic, seeded, torch_threads
+from rlplug.runs.scores import Evaluation
+from rlplug.runs.session import Callback, Session
+from rlplug.runs.status import Status
+from rlplug_core.errors import UsageError
+
+log = logging.getLogger(__name__)
+
+
+@attrs.frozen(kw_only=True)
+class Launch:
+    plan: Plan
+    folder: RunFolder | None  # None: choose a free one
+    resuming: bool = False
+    extending: bool = False
+    render: bool = False
+    callback: Callback | None = None
+    watch: Callable[[Status], object] | None = None
+
+    def run(self) -> tuple[RunFolder, dict[str, Any], Evaluation]:
+        with ExitStack() as stack:
+            interrupts = stack.enter_context(Interrupts())
+            # One thread while networks are built: orthogonal weights would depend on the count.
+            for context in (seeded(self.plan.seed), torch_threads(1), repeatable_arithmetic()):
+                stack.enter_context(context)
+            session = self._build(stack)
+            self._start(session, stack)
+            session.train(interrupts)
+            evaluation = _final_evaluation(session)
+            summary = _summary(session, evaluation)
+            session.folder.write_summary(summary)
+            return session.folder, summary, evaluation
+
+    def _build(self, stack: ExitStack) -> Session:
+        plan, settings = self.plan, self.plan.settings
+        plugins = plan.plugins()
+        source = Environments.of(plan, plugins)
+        require_fit(plan, source.spec)
+        extras = ["time_diff"] if getattr(settings, "irregular_time", False) else []
+        envs = source.resumable_batch(settings.num_envs, workers=settings.workers, extras=extras)
+        stack.enter_context(closing(envs))
+        evaluator = Evaluator(
+            source,
+            settings.eval_episodes,
+            max_steps=settings.eval_max_steps,
+            workers=settings.workers,
+            render=self.render,
+        )
+        stack.enter_context(closing(evaluator))
+        run, trainer = assemble(plan, plugins, source.spec, envs)
+        run.warm_started = plan.config.warm_start is not None
+        plan = plan.with_settings(threads=settings.threads or threads_for(run))
+        torch.set_num_threads(plan.settings.threads or 1)
+        name = plan.environment.id if plan.environment else "env"
+        folder = self.folder or RunFolder.fresh(f"{plan.algorithm.name}-{name}")
+        session = Session(plan, folder, run, trainer, evaluator)
+        session.callback, session.watch, session.render = self.callback, self.watch, self.render
+        return session
+
+    def _start(self, session: Session, stack: ExitStack) -> None:
+        plan, folder, run = session.plan, session.folder, session.run
+        was_compiled = None
+        if self.resuming:
+            stack.enter_context(folder.held())
+            was_compiled = session.checkpoints.load()
+            self._require_room(session)
+        if was_compiled is None and plan.config.warm_start:
+            warm_start(run, RunFolder(plan.config.warm_start))
+        if not self.resuming:
+            stack.enter_context(folder.claimed())
+        folder.write_config(plan.config)
+        folder.cut_metrics(session.checkpoints.metrics_bytes)
+        folder.summary.unlink(missing_ok=True)
+        _announce(session)
+        # Eager and compiled arithmetic round differently, so a run stays as it began.
+        run.compile = run.compile if was_compiled is None else was_compiled
+        session.trainer.start()
+        if was_compiled and not run.compiled:
+            log.warning(
+                "This run began compiled, so from here its rounding differs from an unbroken one."
+            )
+
+    def _require_room(self, session: Session) -> None:
+        clock = session.run.clock
+        if self.extending:
+            if clock.steps > clock.max_steps or clock.episodes > clock.max_episodes:
+                raise UsageError(
+                    f"This run has already taken {clock.steps:,} steps in {clock.episodes:,} "
+                    "episodes. The budget given to resume is the new total."
+                )
+            session.solved = False
+
+
+def _announce(session: Session) -> None:
+    plan, run, clock = session.plan, session.run, session.run.clock
+    budget = (
+        f"{clock.max_steps:,} steps" if plan.config.steps else f"{clock.max_episodes:,} episodes"
+    )
+    addons = "".join(f" with {addon.name}" for addon in plan.addons)
+    log.info(
+        f"{plan.algorithm.name}{addons} on {plan.env_name} for {budget}, seed {plan.seed}, in {session.folder.path}"
+    )
+    if clock.steps:
+        log.info(f"Resuming at step {clock.steps:,}, after {clock.updates:,} updates")
+    else:
+        log.info(f"Presets: {'; '.join(map(str, plan.presets)) or 'none'}")
+    sizes = {
+        role: sum(map(torch.numel, net.parameters())) for role, net in run.learner.networks.items()
+    }
+    log.info(f"Environment: {run.spec}")
+    log.info(f"Weights: {', '.join(f'{role} {size:,}' for role, size in sizes.items())}")
+
+
+def _final_evaluation(session: Session) -> Evaluation:
+    """The best policy on seeds from 0, which neither training nor its selection has seen."""
+    scores = session.evaluator.score(session.best_policy().play, 0)
+    plan = session.plan
+    return session.evaluator.compare(plan.algorithm.name, scores, 0, baselines_of(plan.environment))
+
+
+def _summary(session: Session, evaluation: Evaluation) -> dict[str, Any]:
+    plan, run, clock = session.plan, session.run, session.run.clock
+    origins = {
+        plan.algorithm.origin,
+        *(addon.origin for addon in plan.addons[: len(plan.config.addons)]),
+    }
+    origins |= {plan.environment.family.origin} if plan.environment else set()
+    packages = sorted({"rlplug", "torch", "gymnasium", "numpy", "numba", *origins})
+    return {
+        "algo": plan.config.algo,
+        "env": plan.config.env,
+        "seed": plan.seed,
+        "steps": clock.steps,
+        "episodes": clock.episodes,
+        "updates": clock.updates,
+        "seconds": round(session.seconds, 3),
+        "training_seconds": round(session.training_seconds, 3),
+        "compiled": run.compiled,
+        "threads": plan.settings.threads,
+        "best_steps": session.best["steps"] if session.best else clock.steps,
+        "evaluation": evaluation.to_table(),
+        "versions": {
+            "python": platform.python_version(),
+            **{p: metadata.version(p) for p in packages},
+        },
+    }

@@ -1,0 +1,217 @@
+"""Resolve a request into plugins and checked settings, without importing torch."""
+
+import math
+import shlex
+import types
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import attrs
+
+from rlplug.runs.config import Config
+from rlplug.settings import Settings
+from rlplug_core import registry
+from rlplug_core.cards import Addon, Algorithm, Family, Preset
+from rlplug_core.errors import UsageError
+from rlplug_core.hooks import hookimpl
+from rlplug_core.manager import Plugins, hooks_of
+from rlplug_core.registry import NamedEnvironment, Plugin
+from rlplug_core.settings import as_table, build
+
+FROM_FUNCTION = "(a Python function)"  # stands for the name of an environment that has none
+
+_PLATFORM_HOOKS = "rlplug.kit.defaults"
+_POLICY_HOOKS = {"build_networks", "make_trainer"}
+_UPDATES_WORTH_COMPILING = 5_000
+_STEPS_WORTH_COMPILING = 150_000
+
+
+@attrs.frozen(kw_only=True)
+class Plan:
+    config: Config  # complete: no preset or default is left to apply
+    algorithm: Plugin[Algorithm]
+    environment: NamedEnvironment | None
+    make_env: Any = None  # the function given in place of a name
+    addons: tuple[Plugin[Addon], ...]
+    settings: Settings
+    addon_settings: tuple[Any, ...]
+    options: Any
+    presets: tuple[Preset, ...]
+
+    @property
+    def env_name(self) -> str:
+        return self.environment.name if self.environment else "the environment"
+
+    @property
+    def seed(self) -> int:
+        return self.config.seed or 0
+
+    def plugins(self) -> Plugins:
+        family = self.environment.family if self.environment else _function_family(self.make_env)
+        named: list[Plugin[Any]] = [self.algorithm, family, *self.addons]
+        hooks = [(plugin.label, plugin.card.hooks) for plugin in named]
+        return Plugins([("rlplug", _PLATFORM_HOOKS), *hooks])
+
+    def with_settings(self, **changes: Any) -> "Plan":
+        config = attrs.evolve(self.config, settings=self.config.settings | changes)
+        return attrs.evolve(self, config=config, settings=attrs.evolve(self.settings, **changes))
+
+
+def resolve(request: Config, make_env: Any = None, addon_objects: Sequence[Any] = ()) -> Plan:
+    """Precedence: defaults, then presets, then the request."""
+    if request.algo is None or (request.env is None and make_env is None):
+        raise UsageError(
+            "A run needs --algo and --env, or a --config that names them. See `rlplug list`."
+        )
+    algorithm = registry.ALGORITHMS.find(request.algo)
+    nameless = make_env is not None or request.env in (None, FROM_FUNCTION)
+    environment = None if nameless else registry.find_environment(str(request.env))
+    addons = [
+        *map(registry.ADDONS.find, dict.fromkeys(request.addons)),
+        *map(_as_addon, addon_objects),
+    ]
+    presets = () if request.preset is False else _presets(algorithm, environment, addons)
+    config = Config(seed=0, device="cpu")
+    for preset in presets:
+        layer = Config(steps=preset.steps, settings=preset.settings, options=preset.options)
+        config = config.under(layer)
+    config = config.under(request)
+
+    values, addon_tables = dict(config.settings), {}
+    addon_settings = []
+    for addon in addons:
+        own = values.pop(addon.name) if isinstance(values.get(addon.name), Mapping) else {}
+        addon_settings.append(build(addon.card.settings, own, f"{addon.name} setting"))
+        if table := as_table(addon_settings[-1]):
+            addon_tables[addon.name] = table
+    settings = _build_settings(algorithm, values)
+    if not (config.steps or config.episodes):
+        config = attrs.evolve(config, steps=settings.default_steps)
+    settings = _settle(settings, config.steps or settings.default_steps)
+
+    if environment is None and config.options:
+        raise UsageError("Environment options need an environment given by name.")
+    options = environment and build(environment.card.options, config.options, "environment option")
+    complete = attrs.evolve(
+        config,
+        env=environment.name if environment else FROM_FUNCTION,
+        preset=False,
+        objects=tuple(map(describe_object, addon_objects)) or request.objects,
+        settings=as_table(settings) | addon_tables,
+        options=as_table(options) if environment else {},
+    )
+    return Plan(
+        config=complete,
+        algorithm=algorithm,
+        environment=environment,
+        make_env=make_env,
+        addons=tuple(addons),
+        settings=settings,
+        addon_settings=tuple(addon_settings),
+        options=options,
+        presets=presets,
+    )
+
+
+def require_named_again(saved: Config, given_env: object, command: str) -> None:
+    """A file's word is not enough to import a module, and it cannot hold a function."""
+    if given_env is not None or saved.env is None:
+        return
+    if saved.env == FROM_FUNCTION:
+        raise UsageError(
+            "This run's environment came from a Python function. Pass it again as env=."
+        )
+    if module := registry.find_environment(saved.env).module:
+        raise UsageError(
+            f"This would import the module {module!r}, which is named only in a file. "
+            f"If you trust it, name it yourself: {command} --env {shlex.quote(saved.env)}"
+        )
+
+
+def require_objects(saved: Config, given: Sequence[Any], *, for_policy: bool) -> None:
+    """Add-ons that were Python objects must be passed again; for a policy, those that shape it."""
+
+    def needed(descriptions: Sequence[str]) -> list[str]:
+        shaping = [text for text in descriptions if any(hook in text for hook in _POLICY_HOOKS)]
+        return shaping if for_policy else list(descriptions)
+
+    if len(wanted := needed(saved.objects)) != len(needed([*map(describe_object, given)])):
+        raise UsageError(
+            f"This run had these add-ons as Python objects: {'; '.join(wanted) or 'none'}. "
+            "Pass the same ones as addons=."
+        )
+
+
+def baselines_of(environment: NamedEnvironment | None) -> dict[str, str]:
+    own = environment.card.baselines if environment else {}
+    return {"random": "A uniformly random legal action.", **own}
+
+
+def describe_object(addon: Any) -> str:
+    return f"{_name_of(addon)} ({', '.join(hooks_of(addon))})"
+
+
+def _function_family(function: Any) -> Plugin[Family]:
+    hooks = types.SimpleNamespace(make_env=hookimpl(lambda: function()))
+    return Plugin("env", "python", Family(summary=FROM_FUNCTION, hooks=hooks))
+
+
+def _name_of(addon: Any) -> str:
+    return str(getattr(addon, "__name__", type(addon).__name__))
+
+
+def _as_addon(addon: Any) -> Plugin[Addon]:
+    if isinstance(addon, type):
+        raise UsageError(f"The add-on {addon.__name__} is a class. Pass an instance of it.")
+    return Plugin(_name_of(addon), f"{id(addon):#x}", registry.ADDONS.card_for(addon))
+
+
+def _presets(
+    algorithm: Plugin[Algorithm], environment: NamedEnvironment | None, addons: list[Plugin[Addon]]
+) -> tuple[Preset, ...]:
+    """Those of this run's own plugins. One for any algorithm yields to one for this algorithm."""
+    if environment is None:
+        return ()
+    presets = [*environment.family.card.presets, *own_presets(algorithm)]
+    presets += [preset for addon in addons for preset in addon.card.presets]
+    name = f"{environment.family.name}:{environment.id}"
+    found = [preset for preset in presets if preset.applies_to(algorithm.name, name)]
+    return tuple(sorted(found, key=lambda preset: preset.algo != "*"))
+
+
+def own_presets(algorithm: Plugin[Algorithm]) -> list[Preset]:
+    """The presets on an algorithm's card that are meant for it. Cards may share one file."""
+    mine = [preset for preset in algorithm.card.presets if preset.algo in ("*", algorithm.name)]
+    mine.sort(key=lambda preset: preset.algo != "*")
+    return [attrs.evolve(preset, algo=algorithm.name) for preset in mine]
+
+
+def settings_class(algorithm: Plugin[Algorithm]) -> type[Settings]:
+    kind = algorithm.card.settings or Settings
+    if not (isinstance(kind, type) and issubclass(kind, Settings)):
+        raise UsageError(
+            f"{algorithm.label} is broken: its settings must derive from rlplug.Settings."
+        )
+    return kind
+
+
+def _build_settings(algorithm: Plugin[Algorithm], values: dict[str, Any]) -> Settings:
+    kind = settings_class(algorithm)
+    for name in values.keys() - attrs.fields_dict(kind).keys():
+        if isinstance(values[name], Mapping) and name in registry.ADDONS.names():
+            raise UsageError(f"The settings under {name!r} need --with {name}.")
+    return build(kind, values)
+
+
+def _settle(settings: Settings, steps: int) -> Settings:
+    """Fill in what follows from the budget. The cache has no say, so results never depend on it."""
+    long = (
+        settings.updates_in(steps) >= _UPDATES_WORTH_COMPILING
+        or steps / settings.num_envs >= _STEPS_WORTH_COMPILING
+    )
+    return attrs.evolve(
+        settings,
+        eval_every=math.ceil(steps / 10) if settings.eval_every is None else settings.eval_every,
+        log_every=settings.log_every or math.ceil(steps / 100),
+        compile=("on" if long else "off") if settings.compile == "auto" else settings.compile,
+    )

@@ -1,0 +1,150 @@
+"""`train` and `resume`. Both check the whole request before torch is imported."""
+
+import os
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from rlplug.runs.config import Config, read_config
+from rlplug.runs.folder import RunFolder
+from rlplug.runs.plan import FROM_FUNCTION, require_named_again, require_objects, resolve
+from rlplug.runs.scores import Evaluation
+from rlplug.runs.status import Status
+from rlplug_core import registry
+from rlplug_core.errors import UsageError
+
+Env = str | Callable[[], Any]
+PathLike = str | os.PathLike[str]
+
+
+@attrs.frozen
+class Result:
+    """A finished run. It can be passed wherever the path of its folder can."""
+
+    path: Path
+    summary: dict[str, Any] = attrs.field(repr=False)
+    evaluation: Evaluation = attrs.field(repr=False)  # of the best policy, beside the baselines
+
+    @property
+    def metrics(self) -> list[dict[str, Any]]:
+        """Every log row, evaluations included."""
+        return RunFolder(self.path).read_metrics()
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def train(
+    algo: str | None = None,
+    env: Env | None = None,
+    *,
+    steps: int | None = None,
+    episodes: int | None = None,
+    seed: int | None = None,
+    out: PathLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+    options: Mapping[str, Any] | None = None,
+    addons: Sequence[Any] = (),
+    config: PathLike | None = None,
+    preset: bool | None = None,
+    device: str | None = None,
+    stop_at: float | None = None,
+    warm_start: PathLike | None = None,
+    render: bool = False,
+    callback: Callable[[dict[str, Any]], object] | None = None,
+    watch: Callable[[Status], object] | None = None,
+) -> Result:
+    """Train a new run, and end with an evaluation beside the environment's baselines.
+
+    `env` is a name or a function that makes one; `options` are the environment's own. `addons`
+    are names or objects with hooks. `callback` sees each log row, and stops the run by returning
+    False. `watch` is told of the progress about ten times a second.
+    """
+    names, objects = _split(addons)
+    function = _function_in(env)
+    given = {"algo": algo, "env": None if function else env, "addons": names, "preset": preset}
+    given |= {
+        "seed": seed,
+        "steps": steps,
+        "episodes": episodes,
+        "stop_at": stop_at,
+        "device": device,
+    }
+    given |= {"warm_start": warm_start and str(RunFolder(warm_start).path.resolve())}
+    request = Config.from_table({**given, "settings": settings or {}, "options": options or {}})
+    if config is not None:
+        saved = read_config(Path(config).expanduser())
+        require_named_again(saved, env, f"rlplug run --config {shlex.quote(str(config))}")
+        if saved.objects:
+            require_objects(saved, objects, for_policy=False)
+        request = saved.under(request)
+    plan = resolve(request, function, objects)
+    plan.config.to_toml()  # refuses values that could not be recorded
+    folder = None if out is None else RunFolder(out)
+    if folder:
+        folder.require_unused()
+    return _launch(plan=plan, folder=folder, render=render, callback=callback, watch=watch)
+
+
+def resume(
+    run: PathLike,
+    *,
+    steps: int | None = None,
+    episodes: int | None = None,
+    env: Env | None = None,
+    addons: Sequence[Any] = (),
+    callback: Callable[[dict[str, Any]], object] | None = None,
+    watch: Callable[[Status], object] | None = None,
+) -> Result:
+    """Go on from a run's last checkpoint. A budget given here is the new total.
+
+    Schedules keep their first horizon. `env` and `addons` repeat what the folder cannot hold: a
+    function, a module of your own, or add-ons that were objects.
+    """
+    folder = RunFolder(run)
+    saved = folder.read_config()
+    _, objects = _split(addons)
+    require_named_again(saved, env, f"rlplug resume {shlex.quote(str(folder.path))}")
+    require_objects(saved, objects, for_policy=False)
+    function = _function_in(env)
+    if (
+        env is not None
+        and (registry.find_environment(env).name if isinstance(env, str) else FROM_FUNCTION)
+        != saved.env
+    ):
+        raise UsageError(f"This run was made on {saved.env}. To go on elsewhere, use --warm-start.")
+    request = Config.from_table({"steps": steps, "episodes": episodes})
+    extending = steps is not None or episodes is not None
+    horizon = {"schedule_steps": saved.steps, "schedule_episodes": saved.episodes}
+    if extending and all(saved.settings.get(name, "none") == "none" for name in horizon):
+        request = attrs.evolve(request, settings=horizon)
+    plan = resolve(saved.under(request), function, objects)
+    return _launch(
+        plan=plan, folder=folder, resuming=True, extending=extending, callback=callback, watch=watch
+    )
+
+
+def _launch(**arguments: Any) -> Result:
+    from rlplug.runs.launch import Launch
+
+    folder, summary, evaluation = Launch(**arguments).run()
+    return Result(folder.path, summary, evaluation)
+
+
+def _split(addons: Sequence[Any]) -> tuple[list[str], list[Any]]:
+    if not isinstance(addons, list | tuple):
+        raise UsageError(f"addons must be a list, as in addons=[{addons!r}].")
+    names = [addon for addon in addons if isinstance(addon, str)]
+    return names, [addon for addon in addons if not isinstance(addon, str)]
+
+
+def _function_in(env: Env | None) -> Callable[[], Any] | None:
+    if not (env is None or isinstance(env, str) or callable(env)):
+        raise UsageError(
+            "env must be a name or a function that makes a new environment at each call, "
+            f"not a {type(env).__name__}: training and evaluation each need their own."
+        )
+    return env if callable(env) else None

@@ -1,5 +1,6 @@
 """The settings that all algorithms share. An algorithm's own class derives from one of these."""
 
+import math
 from typing import Any, ClassVar, Literal, Self
 
 import attrs
@@ -8,6 +9,7 @@ from rlplug_core.errors import UsageError
 from rlplug_core.settings import build, setting, with_default
 
 Activation = Literal["relu", "tanh", "elu", "gelu", "silu", "leaky_relu", "sigmoid", "linear"]
+Activations = Activation | tuple[Activation, ...]
 ImageLayout = Literal["auto", "channels_first", "channels_last", "flat"]
 
 
@@ -18,7 +20,7 @@ class NetworkSettings:
     hidden: tuple[int, ...] = setting(
         (256, 256), "Widths of the hidden layers.", within=(1, 16_384)
     )
-    activation: Activation = setting("relu", "Activation of the hidden layers.")
+    activation: Activations = setting("relu", "Of the hidden layers, or a list with one for each.")
     layer_norm: bool = setting(False, "Normalise each hidden layer before its activation.")
     batch_norm: bool = setting(False, "Normalise each layer's input over the batch.")
     dropout: float = setting(0.0, "Share of hidden units dropped in updates.", within=(0, 0.99))
@@ -28,6 +30,13 @@ class NetworkSettings:
         "Stages for images, each [channels, kernel, stride], then optionally the max-pool size "
         "and the kernel's width. None: chosen from the image size.",
     )
+    init: Literal["uniform", "normal", "orthogonal"] = setting(
+        "uniform", "First weights. uniform: torch's own. The others start biases at 0."
+    )
+    init_min_std: float = setting(0.0, "Floor on the deviation of normal first weights.", least=0)
+    last_layer_init: float | None = setting(
+        None, "Start the last layer uniform within this bound.", above=0
+    )
     optimizer: Literal["adam", "adamw", "sgd", "rmsprop", "adagrad"] = setting(
         "adam", "The optimiser."
     )
@@ -36,7 +45,7 @@ class NetworkSettings:
     weight_decay: float = setting(0.0, "L2 penalty (decoupled under adamw).", least=0)
     max_grad_norm: float | None = setting(None, "Clip each gradient to this L2 norm.", above=0)
 
-    @cnn.validator  # type: ignore[union-attr, untyped-decorator]
+    @cnn.validator
     def _check_stages(self, _: object, stages: tuple[tuple[int, ...], ...] | None) -> None:
         if any(len(stage) not in (3, 4, 5) or min(stage) < 1 for stage in stages or ()):
             raise UsageError("Each stage of cnn must be 3 to 5 positive numbers, as in [32,8,4].")
@@ -88,8 +97,12 @@ class Settings(NetworkSettings):
 
     def __attrs_post_init__(self) -> None:
         roles = [self.of(role) for role in self.networks]
-        if self.batch_size == 1 and any(role.batch_norm for role in [self, *roles]):
-            raise UsageError("batch_norm needs a batch_size of at least 2.")
+        if self.rows_per_update == 1 and any(role.batch_norm for role in [self, *roles]):
+            raise UsageError("batch_norm needs at least 2 rows in each update.")
+
+    @property
+    def rows_per_update(self) -> int:
+        return self.batch_size
 
     def of(self, role: str) -> Self:
         """These settings as the network `role` sees them."""
@@ -136,7 +149,8 @@ class RolloutSettings(Settings):
     default_steps: ClassVar[int] = 500_000
 
     hidden: tuple[int, ...] = with_default(Settings, "hidden", (64, 64))
-    activation: Activation = with_default(Settings, "activation", "tanh")
+    activation: Activations = with_default(Settings, "activation", "tanh")
+    init: Literal["uniform", "normal", "orthogonal"] = with_default(Settings, "init", "orthogonal")
     optimizer_eps: float = with_default(Settings, "optimizer_eps", 1e-5)
     max_grad_norm: float | None = with_default(Settings, "max_grad_norm", 0.5)
     num_envs: int = with_default(Settings, "num_envs", 8)
@@ -149,8 +163,14 @@ class RolloutSettings(Settings):
         "standard", "Scale each rollout's advantages. robust: by median deviation, then clipped."
     )
 
+    @property
+    def rows_per_update(self) -> int:
+        """Minibatches must all have one shape, so a rollout is cut into equal ones."""
+        size = self.num_envs * self.rollout_steps
+        return math.ceil(size / math.ceil(size / self.batch_size))
+
     def round_budget(self, steps: int) -> int:
         return steps + -steps % (self.num_envs * self.rollout_steps)
 
     def updates_in(self, steps: int) -> float:
-        return steps * self.epochs / min(self.batch_size, self.num_envs * self.rollout_steps)
+        return steps * self.epochs / self.rows_per_update

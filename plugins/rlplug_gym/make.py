@@ -74,7 +74,7 @@ def _make(id: str, options: Options, render_mode: str | None) -> Env:
     try:
         return gymnasium.make(id, options.max_episode_steps, disable_env_checker=True, **arguments)
     except TypeError:
-        creator = gymnasium.spec(id).entry_point
+        creator: Any = gymnasium.spec(id).entry_point
         creator = load_env_creator(creator) if isinstance(creator, str) else creator
         known = [*inspect.signature(creator).parameters] if creator else []
         for name in options.arguments.keys() - known:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from rlplug import Trainer, hookimpl, kit
-from rlplug.kit import Batch, Choice, Seen, Update
+from rlplug.kit import Batch, Update
 from rlplug_ppo import Settings
 
 
@@ -31,25 +31,12 @@ def value_loss(value: Tensor, old: Tensor, goal: Tensor, clip: Tensor | None) ->
     return 0.5 * error
 
 
-class Ppo(kit.OnPolicyAgent):
-    policy: kit.Stochastic
-
+class Ppo(kit.ActorCritic):
     def __init__(self, run: kit.Run, settings: Settings) -> None:
-        super().__init__()
+        super().__init__(run)
         self.settings, self.learner = settings, run.learner
-        self.policy = kit.Stochastic(
-            run.network("actor", kit.distribution_size(run.spec)), run.spec
-        )
-        self.critic = run.network("critic")
         final = settings.clip if settings.clip_final is None else settings.clip_final
         self.clip = run.schedule(kit.linear(settings.clip, final))
-
-    def act(self, seen: Seen) -> Choice:
-        return self.policy.distribution(seen).sample()
-
-    def value(self, obs: kit.Obs) -> Tensor:
-        values: Tensor = self.critic(obs)
-        return values
 
     def update(self, batch: Batch) -> Update:
         settings, old, clip = self.settings, batch.extra, self.clip.to(batch.reward.device)

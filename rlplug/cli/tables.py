@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from rlplug.cli.terminal import number, out
-from rlplug.runs.scores import Evaluation
+from rlplug.runs.scores import Evaluation, Scores
 
 _TITLES = {"algorithms": "Algorithms", "environments": "Environments", "addons": "Add-ons"}
 
@@ -44,7 +44,7 @@ def print_details(entry: Mapping[str, Any]) -> None:
 
 
 def print_evaluation(evaluation: Evaluation) -> None:
-    scored = [(evaluation.policy, evaluation, "")]
+    scored: list[tuple[str, Scores, str]] = [(evaluation.policy, evaluation, "")]
     scored += [
         (name, s, f"{evaluation.wins_over(s):.0%}") for name, s in evaluation.baselines.items()
     ]

@@ -4,6 +4,7 @@ from torch import nn
 from torch.optim import Optimizer
 
 from rlplug.envs.spec import Spec
+from rlplug.kit.actor_critic import ActorCritic, actor_and_critic
 from rlplug.kit.batch import Batch, Choice, Obs, Seen, Update
 from rlplug.kit.clock import Clock, Schedule, linear
 from rlplug.kit.distributions import (
@@ -21,7 +22,7 @@ from rlplug.kit.inputs import input_shapes
 from rlplug.kit.learner import Learner
 from rlplug.kit.loops import Agent, OffPolicyAgent, OnPolicyAgent, ReplayLoop, RolloutLoop
 from rlplug.kit.losses import regression_loss
-from rlplug.kit.networks import Encoder, Ensemble, Network, NoisyLinear, actor_and_critic, mlp
+from rlplug.kit.networks import Encoder, Ensemble, Network, NoisyLinear, mlp
 from rlplug.kit.optimizers import optimizer_for
 from rlplug.kit.replay import Buffer, Prioritized, Replay, ReplayWrapper
 from rlplug.kit.run import Run
@@ -30,6 +31,7 @@ Networks = dict[str, nn.Module]
 Optimizers = dict[str, Optimizer]
 
 __all__ = [
+    "ActorCritic",
     "Agent",
     "Batch",
     "Buffer",

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from rlplug.envs.checks import Checks
 from rlplug.envs.gym_batch import EnvFailure
@@ -32,6 +34,7 @@ class Collector:
         self._ended = np.zeros(envs.count, bool)
         self._returns = np.zeros(envs.count)
         self._before = [(array.copy(), array) for array in self.seen.values()]
+        self._notes: list[Array] = []
         self._unstarted = list(range(envs.count))
         self.recent_returns: collections.deque[float] = collections.deque(maxlen=100)
         # One row for each environment. The arrays are reused at every step.
@@ -45,6 +48,15 @@ class Collector:
             "terminated": envs.terminated,
             "ended": self._ended,  # terminated or truncated
         }
+
+    def note(self, name: str, *shape: int) -> Tensor:
+        """A tensor for `act` to fill, stored with each step and given back in `batch.extra`.
+
+        Call it before the loop is made. It holds zeros for steps that `act` did not choose.
+        """
+        self.transition[name] = np.zeros((self.envs.count, *shape), np.float32)
+        self._notes.append(self.transition[name])
+        return torch.from_numpy(self.transition[name])
 
     def start(self) -> list[int]:
         """Start an episode wherever none is running. Gives the environments where one was lost."""
@@ -74,6 +86,8 @@ class Collector:
             if envs.spec.masked:
                 self._checks.settle_masks(~ended)
             store(self.transition)
+            for note in self._notes:
+                note[...] = 0
             self._returns += envs.reward
             self.first[:] = False
             if finished := ended.nonzero()[0].tolist():

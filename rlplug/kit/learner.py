@@ -72,7 +72,7 @@ class Learner:
         self.metrics.add(f"{name}_loss", total)
         if not (weights := self._weights[role]):
             return
-        total.backward(inputs=weights, retain_graph=True)  # type: ignore[no-untyped-call]
+        total.backward(inputs=weights, retain_graph=True)
         with torch.no_grad():
             if self._accumulate > 1:
                 self._add_up(weights, self._sums[role])
@@ -148,7 +148,7 @@ class Learner:
             for name, optimizer in self.optimizers.items():
                 load_state(optimizer, state["optimizers"][name])
 
-    def _add_up(self, weights: list[Tensor], sums: list[Tensor]) -> None:
+    def _add_up(self, weights: Sequence[Tensor], sums: list[Tensor]) -> None:
         for weight, total in zip(weights, sums, strict=True):
             if weight.grad is not None:
                 total.add_(weight.grad, alpha=1 / self._accumulate)

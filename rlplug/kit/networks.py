@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 
 import torch
 import torch.nn.functional as F
@@ -10,7 +10,6 @@ from torch import Tensor, nn
 
 from rlplug.envs.spec import Spec
 from rlplug.kit.batch import Obs
-from rlplug.kit.distributions import distribution_size
 from rlplug.kit.inputs import input_shapes, is_image
 from rlplug.kit.memory import require_memory
 from rlplug.settings import Settings
@@ -26,6 +25,7 @@ _ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "sigmoid": nn.Sigmoid,
     "linear": nn.Identity,
 }
+_HIDDEN_GAIN = math.sqrt(2)
 _NATURE_CNN = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # Mnih et al., 2015; it needs 36 pixels a side
 
 
@@ -48,29 +48,60 @@ class NoisyLinear(nn.Linear):
 
 
 def mlp(
-    inputs: int, outputs: int | None, settings: Settings, hidden: Sequence[int] | None = None
+    inputs: int,
+    outputs: int | None,
+    settings: Settings,
+    layers: slice = slice(None),
+    *,
+    last_gain: float = 1.0,
 ) -> nn.Sequential:
-    """The hidden layers of `settings` (or `hidden`), then a linear one unless `outputs` is None."""
-    widths = [inputs, *(settings.hidden if hidden is None else hidden)]
+    """The hidden `layers` of `settings`, then a linear one unless `outputs` is None.
+
+    `last_gain` scales that layer's first weights, if they are normal or orthogonal.
+    """
+    hidden, activations = settings.hidden, settings.activation
+    if isinstance(activations, str):
+        activations = (activations,) * len(hidden)
+    if len(activations) != len(hidden):
+        raise UsageError(
+            f"activation has {len(activations)} entries, but hidden has {len(hidden)}."
+        )
+    widths = [inputs, *hidden[layers]]
     weights = sum(a * b for a, b in itertools.pairwise([*widths, outputs or 0]))
     require_memory(20 * weights, "This network with its optimiser", "hidden")
-    layers: list[nn.Module] = []
+    parts: list[nn.Module] = []
 
-    def add_linear(fan_in: int, fan_out: int) -> None:
-        if settings.batch_norm:
-            layers.append(nn.BatchNorm1d(fan_in))
-        layers.append((NoisyLinear if settings.noisy else nn.Linear)(fan_in, fan_out))
+    def add_linear(fan_in: int, fan_out: int, gain: float) -> nn.Linear:
+        linear = (NoisyLinear if settings.noisy else nn.Linear)(fan_in, fan_out)
+        _initialize(linear, gain, settings)
+        parts.extend([nn.BatchNorm1d(fan_in), linear] if settings.batch_norm else [linear])
+        return linear
 
-    for fan_in, fan_out in itertools.pairwise(widths):
-        add_linear(fan_in, fan_out)
+    for sizes, activation in zip(itertools.pairwise(widths), activations[layers], strict=True):
+        add_linear(*sizes, _HIDDEN_GAIN if activation == "relu" or settings.init != "normal" else 1)
         if settings.layer_norm:
-            layers.append(nn.LayerNorm(fan_out))
-        layers.append(_ACTIVATIONS[settings.activation]())
+            parts.append(nn.LayerNorm(sizes[1]))
+        parts.append(_ACTIVATIONS[activation]())
         if settings.dropout:
-            layers.append(nn.Dropout(settings.dropout))
+            parts.append(nn.Dropout(settings.dropout))
     if outputs is not None:
-        add_linear(widths[-1], outputs)
-    return nn.Sequential(*layers)
+        last = add_linear(widths[-1], outputs, last_gain)
+        if bound := settings.last_layer_init:
+            for weights_or_biases in (last.weight, last.bias):
+                nn.init.uniform_(weights_or_biases, -bound, bound)
+    return nn.Sequential(*parts)
+
+
+def _initialize(layer: nn.Linear | nn.Conv2d, gain: float, settings: Settings) -> None:
+    if settings.init == "uniform":
+        return
+    if settings.init == "orthogonal":
+        nn.init.orthogonal_(layer.weight, gain)
+    else:
+        fan_in = layer.weight[0].numel()
+        nn.init.normal_(layer.weight, 0, max(gain / math.sqrt(fan_in), settings.init_min_std))
+    if layer.bias is not None:
+        nn.init.zeros_(layer.bias)
 
 
 def cnn(shape: tuple[int, ...], settings: Settings) -> tuple[nn.Sequential, int]:
@@ -83,7 +114,11 @@ def cnn(shape: tuple[int, ...], settings: Settings) -> tuple[nn.Sequential, int]
     layers: list[nn.Module] = []
     for features, kernel, stride, *more in stages:
         pool, kernel_width = more[0] if more else 1, more[1] if len(more) > 1 else kernel
-        layers += [nn.Conv2d(channels, features, (kernel, kernel_width), stride), nn.ReLU()]
+        convolution = nn.Conv2d(channels, features, (kernel, kernel_width), stride)
+        _initialize(convolution, _HIDDEN_GAIN, settings)
+        # Images arrive with their channels last in memory, the layout in which this is fastest.
+        convolution.weight.data = convolution.weight.data.to(memory_format=torch.channels_last)
+        layers += [convolution, nn.ReLU()]
         if pool > 1:
             layers.append(nn.MaxPool2d(pool))
         channels = features
@@ -120,12 +155,21 @@ class Encoder(nn.Module):
 class Network(nn.Module):
     """Encoder, then MLP. With `action_size`, it takes an action too, joined to the features."""
 
-    def __init__(self, spec: Spec, settings: Settings, *shape: int, action_size: int = 0) -> None:
+    def __init__(
+        self,
+        spec: Spec,
+        settings: Settings,
+        *shape: int,
+        action_size: int = 0,
+        last_gain: float = 1.0,
+    ) -> None:
         """`shape` is that of one row's output; none gives one number for each row."""
         super().__init__()
         self.shape = shape
         self.encoder = Encoder(spec, settings)
-        self.mlp = mlp(self.encoder.size + action_size, math.prod(shape), settings)
+        self.mlp = mlp(
+            self.encoder.size + action_size, math.prod(shape), settings, last_gain=last_gain
+        )
 
     def forward(self, obs: Obs, action: Tensor | None = None) -> Tensor:
         features = self.encoder(obs)
@@ -133,15 +177,6 @@ class Network(nn.Module):
             features if action is None else torch.cat([features, action], -1)
         )
         return outputs.view(-1, *self.shape)
-
-    def orthogonal(self, last_gain: float) -> "Network":
-        """Start from orthogonal weights and zero biases, as policy-gradient methods like."""
-        layers = [part for part in self.modules() if isinstance(part, nn.Linear | nn.Conv2d)]
-        for layer in layers:
-            nn.init.orthogonal_(layer.weight, last_gain if layer is layers[-1] else math.sqrt(2))
-            if layer.bias is not None:
-                nn.init.zeros_(layer.bias)
-        return self
 
 
 class Ensemble(nn.ModuleList):
@@ -152,23 +187,3 @@ class Ensemble(nn.ModuleList):
 
     def forward(self, *inputs: Obs) -> Tensor:
         return torch.stack([member(*inputs) for member in self], 1)
-
-
-class FreeLogStd(nn.Module):
-    """Gaussian parameters from a network of means and one learned deviation for all states."""
-
-    def __init__(self, means: nn.Module, size: int, log_std: float) -> None:
-        super().__init__()
-        self.means, self.log_std = means, nn.Parameter(torch.full((size,), log_std))
-
-    def forward(self, obs: Obs) -> Tensor:
-        means = self.means(obs)
-        return torch.cat([means, self.log_std.expand_as(means)], -1)
-
-
-def actor_and_critic(spec: Spec, settings: Settings, log_std: float) -> dict[str, nn.Module]:
-    """A policy-gradient method's networks: a near-uniform `actor` and a state-value `critic`."""
-    actor: nn.Module = Network(spec, settings.of("actor"), spec.action_size).orthogonal(0.01)
-    if distribution_size(spec) > spec.action_size:
-        actor = FreeLogStd(actor, spec.action_size, log_std)
-    return {"actor": actor, "critic": Network(spec, settings.of("critic")).orthogonal(1.0)}

@@ -49,4 +49,4 @@ def normalize_advantage(advantage: Array, method: str) -> Array:
     centred = advantage - np.median(advantage)
     # The factor makes the median deviation of a normal distribution its standard deviation.
     spread = 1.4826 * float(np.median(np.abs(centred))) + 1e-8
-    return np.clip(centred / spread, -_ROBUST_CLIP, _ROBUST_CLIP)
+    return np.asarray(np.clip(centred / spread, -_ROBUST_CLIP, _ROBUST_CLIP))

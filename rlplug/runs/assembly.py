@@ -79,7 +79,7 @@ def threads_for(run: Run) -> int:
     sizes = [
         sum(map(torch.numel, network.parameters())) for network in run.learner.networks.values()
     ]
-    wanted = max(sizes, default=0) * run.settings.batch_size // _WORK_FOR_A_THREAD
+    wanted = max(sizes, default=0) * run.settings.rows_per_update // _WORK_FOR_A_THREAD
     cores = min(psutil.cpu_count(logical=False) or 1, _allowed_cores())
     return max(1, min(wanted, cores, _MOST_THREADS))
 

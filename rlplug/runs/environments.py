@@ -23,7 +23,7 @@ Env = gymnasium.Env[Any, Any]
 def make_env(name: str, *, render_mode: str | None = None, **options: Any) -> Env:
     """The environment called `name`, as a plain `gymnasium.Env`. No preset applies."""
     environment = registry.find_environment(name)
-    checked = build(environment.card.options, options, "environment option")
+    checked: Any = build(environment.card.options, options, "environment option")
     plugins = Plugins([(environment.family.label, environment.family.card.hooks)])
     return _make(plugins, environment.id, checked, render_mode)
 

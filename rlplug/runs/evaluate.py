@@ -57,7 +57,7 @@ def evaluate(
         trained.spec.require_same(source.spec, "The policy", source.name)
     elif isinstance(env, str) and policy:
         environment = registry.find_environment(env)
-        checked = build(environment.card.options, nest(options or {}), "environment option")
+        checked: Any = build(environment.card.options, nest(options or {}), "environment option")
         plugins = Plugins([(environment.family.label, environment.family.card.hooks)])
         source = Environments(plugins, environment.name, environment.id, checked)
     else:

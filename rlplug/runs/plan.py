@@ -78,7 +78,7 @@ def resolve(request: Config, make_env: Any = None, addon_objects: Sequence[Any] 
     config = config.under(request)
 
     values, addon_tables = dict(config.settings), {}
-    addon_settings = []
+    addon_settings: list[Any] = []
     for addon in addons:
         own = values.pop(addon.name) if isinstance(values.get(addon.name), Mapping) else {}
         addon_settings.append(build(addon.card.settings, own, f"{addon.name} setting"))

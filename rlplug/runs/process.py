@@ -27,7 +27,7 @@ class GlobalRandomness:
         version, words, gauss = random.getstate()
         return {
             "torch": torch.get_rng_state(),
-            "cuda": torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else [],  # type: ignore[no-untyped-call]
+            "cuda": torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else [],
             "numpy": list(np.random.get_state()),
             "python": [version, np.array(words), gauss],
         }

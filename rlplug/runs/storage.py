@@ -59,15 +59,12 @@ def _take_apart(value: Any, name: str, tensors: dict[str, torch.Tensor]) -> Any:
         case torch.Tensor() | np.ndarray():
             while name in tensors:
                 name += "'"
-            is_tensor = isinstance(value, torch.Tensor)
-            # A copy, because safetensors refuses tensors that share memory.
-            tensor = value.detach().cpu() if is_tensor else torch.from_numpy(np.array(value))
-            tensors[name] = (
-                tensor.clone(memory_format=torch.contiguous_format)
-                if is_tensor
-                else tensor.contiguous()
-            )
-            return {_TENSOR if is_tensor else _ARRAY: name}
+            # Copies, because safetensors refuses tensors that share memory.
+            if isinstance(value, np.ndarray):
+                tensors[name] = torch.from_numpy(value.copy("C"))
+                return {_ARRAY: name}
+            tensors[name] = value.detach().cpu().clone(memory_format=torch.contiguous_format)
+            return {_TENSOR: name}
         case Mapping() if all(isinstance(key, str) for key in value):
             return {key: part(key, item) for key, item in value.items()}
         case Mapping():  # JSON would turn its keys into text

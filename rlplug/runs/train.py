@@ -65,7 +65,12 @@ def train(
     """
     names, objects = _split(addons)
     function = _function_in(env)
-    given = {"algo": algo, "env": None if function else env, "addons": names, "preset": preset}
+    given: dict[str, Any] = {
+        "algo": algo,
+        "env": None if function else env,
+        "addons": names,
+        "preset": preset,
+    }
     given |= {
         "seed": seed,
         "steps": steps,

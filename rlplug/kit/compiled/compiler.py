@@ -40,7 +40,7 @@ class Products(torch.overrides.TorchFunctionMode):
     ) -> Any:
         if func in (aten.mm.default, aten.addmm.default) and not kwargs:
             *bias, left, right = args
-            rows, inner, columns = *left.shape, right.shape[1]
+            (rows, inner), columns = left.shape, right.shape[1]
             wide = max(inner, columns) > 128
             if min(inner, columns) <= (_THIN if wide else 2) or (wide and rows <= _THIN < inner):
                 return sum(bias, (left[:, :, None] * right).sum(1))
@@ -63,7 +63,8 @@ def adjust_lowerings() -> None:
         layout = ir.FixedLayout(
             x.get_device(), x.get_dtype(), [x.get_size()[0], weight.get_size()[0]]
         )
-        tensors, constants = [x, weight], [activation, [-1], algorithm]
+        tensors = [x, weight]
+        constants: list[Any] = [activation, [-1], algorithm]
         if bias is None:
             constants.insert(0, None)
         else:
@@ -82,7 +83,7 @@ def adjust_lowerings() -> None:
         return lower_and_store
 
     table: Any = lowering.lowerings
-    if torch.backends.mkldnn.is_available():  # type: ignore[no-untyped-call]
+    if torch.backends.mkldnn.is_available():
         table[torch.ops.mkldnn._linear_pointwise.default] = linear
     for costly in (aten.pow.Scalar, aten.pow.Tensor_Scalar, aten.exp.default, aten.div.Tensor):
         table[costly] = scalars_once(table[costly])

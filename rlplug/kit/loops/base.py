@@ -113,6 +113,11 @@ class Loop(abc.ABC):
     @abc.abstractmethod
     def _close_episodes(self, envs: list[int]) -> None: ...
 
+    def _extra(self, rows: Mapping[str, Tensor], known: Sequence[str]) -> dict[str, Tensor]:
+        """The columns that a batch has no field for."""
+        others = (name for name in rows if name.removeprefix("next_") not in self._seen)
+        return {name: rows[name] for name in others if name not in known}
+
     def _observe(self, columns: Mapping[str, Tensor]) -> None:
         self.run.inputs.observe(columns)
 

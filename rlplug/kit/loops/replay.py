@@ -17,7 +17,7 @@ from rlplug.kit.run import Run, as_tensors
 from rlplug.settings import ReplaySettings
 from rlplug_core.errors import UsageError
 
-_BATCH_COLUMNS = ("action", "reward", "terminated", "time_diff", "window", "present", "weight")
+_NOT_EXTRA = ("action", "reward", "terminated", "time_diff", "window", "present", "weight")
 
 
 class OffPolicyAgent(Agent):
@@ -114,10 +114,6 @@ class ReplayLoop(Loop):
         reward, discount = multi_step(
             self.rewards(rows["reward"]), rows["terminated"], rows["present"], step_discount
         )
-        known = {
-            *_BATCH_COLUMNS,
-            *(prefix + name for prefix in ("", "next_") for name in self._seen),
-        }
         return Batch(
             obs=seen.obs,
             mask=seen.mask,
@@ -130,7 +126,7 @@ class ReplayLoop(Loop):
             next_obs=next_seen.obs,
             next_mask=next_seen.mask,
             next_candidates=next_seen.candidates,
-            extra={name: column for name, column in rows.items() if name not in known},
+            extra=self._extra(rows, _NOT_EXTRA),
         )
 
     def _learned(self, update: Update) -> None:

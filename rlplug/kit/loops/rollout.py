@@ -18,7 +18,7 @@ from rlplug.kit.run import Run, as_tensors
 from rlplug.settings import RolloutSettings
 
 _ESTIMATES = ("scaled_reward", "discount", "value", "advantage", "returns")
-_EXTRA = ("log_prob", "value", "advantage", "returns")
+_NOT_EXTRA = ("action", "reward", "scaled_reward", "discount", "terminated", "ended")
 _ROWS_AT_ONCE = 1024  # bounds the memory of valuing a rollout of images
 
 
@@ -40,9 +40,8 @@ class RolloutLoop(Loop):
         self._rng = run.rng("minibatches")
         self._filled = 0
         self._size = settings.rollout_steps * settings.num_envs
-        # Minibatches must all have one shape, so a rollout is cut into equal ones.
         self._minibatches = math.ceil(self._size / settings.batch_size)
-        self._index = torch.zeros(math.ceil(self._size / self._minibatches), dtype=torch.int64)
+        self._index = torch.zeros(settings.rows_per_update, dtype=torch.int64)
         example = run.collector.transition if run.collects else {}
         size = settings.rollout_steps * sum(array.nbytes for array in example.values())
         require_memory(size, "A rollout", "rollout_steps or num_envs")
@@ -94,7 +93,7 @@ class RolloutLoop(Loop):
         stops = stored["ended"].copy()
         stops[-1] = True
         values = self._values(stops)
-        out["value"].flat = values[: self._size]
+        out["value"][...] = values[: self._size].reshape(stops.shape)
         next_value = np.empty_like(out["value"])
         next_value[:-1], next_value[stops] = out["value"][1:], values[self._size :]
         advantage = gae(
@@ -147,7 +146,7 @@ class RolloutLoop(Loop):
             next_obs=next_seen.obs,
             next_mask=next_seen.mask,
             next_candidates=next_seen.candidates,
-            extra={name: rows[name] for name in _EXTRA},
+            extra=self._extra(rows, _NOT_EXTRA),
         )
 
     def _close_episodes(self, envs: list[int]) -> None:

@@ -1,7 +1,7 @@
 """What the replay loop asks of replay, and a base for add-ons that change a part of it."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -63,13 +63,7 @@ class Replay(Protocol):
     def load_state_dict(self, state: Mapping[str, Any], /) -> None: ...
 
 
-if TYPE_CHECKING:
-    _Base = Replay
-else:
-    _Base = object
-
-
-class ReplayWrapper(_Base):
+class ReplayWrapper:
     """Passes on to `inner` whatever a subclass does not define."""
 
     def __init__(self, inner: Replay) -> None:

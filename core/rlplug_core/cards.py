@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import attrs
 
+from rlplug_core.errors import UsageError
 from rlplug_core.settings import NoSettings
 
 ActionKind = Literal["discrete", "multi-discrete", "continuous", "unbounded"]
@@ -46,6 +47,11 @@ def _listed(names: str | list[str]) -> list[str]:
     return [names] if isinstance(names, str) else names
 
 
+def _attrs_class(_: object, field: "attrs.Attribute[Any]", value: Any) -> None:
+    if not (isinstance(value, type) and attrs.has(value)):
+        raise UsageError(f"Its {field.name} must be a class made with @attrs.frozen.")
+
+
 @attrs.frozen(kw_only=True)
 class Card:
     """What all plugins declare."""
@@ -63,7 +69,7 @@ class Algorithm(Card):
 
 @attrs.frozen(kw_only=True)
 class Addon(Card):
-    settings: type = NoSettings
+    settings: type = attrs.field(default=NoSettings, validator=_attrs_class)
     # By file suffix: a function that turns such a config file into rlplug's own config table.
     config_readers: Mapping[str, Callable[[Path], Mapping[str, Any]]] = attrs.field(factory=dict)
 
@@ -73,7 +79,7 @@ class Environment:
     """One environment of a family."""
 
     summary: str
-    options: type = NoSettings
+    options: type = attrs.field(default=NoSettings, validator=_attrs_class)
     spaces: str = ""
     baselines: Mapping[str, str] = attrs.field(factory=dict)  # name: summary
 

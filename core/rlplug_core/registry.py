@@ -1,6 +1,7 @@
 """Find installed plugins by name. Only the entry point that is asked for is ever loaded."""
 
 import inspect
+from collections.abc import Collection
 from importlib import metadata
 from typing import Any, Generic, TypeVar
 
@@ -45,8 +46,11 @@ class Group(Generic[C]):
     def names(self) -> set[str]:
         return metadata.entry_points(group=self.group).names
 
-    def find(self, name: str) -> Plugin[C]:
-        """The plugin called `name`, or `name@distribution` where two share it."""
+    def find(self, name: str, prefer: Collection[str] = ()) -> Plugin[C]:
+        """The plugin called `name`, or `name@distribution` where two share it.
+
+        A saved run passes its own distributions as `prefer`, so a later namesake cannot stop it.
+        """
         bare, _, origin = name.partition("@")
         points = list(metadata.entry_points(group=self.group, name=bare))
         if not points:
@@ -56,6 +60,7 @@ class Group(Generic[C]):
             points = [point for point in points if _canonical(_origin(point)) == _canonical(origin)]
             if not points:
                 raise unknown(self.noun, name, choices)
+        points = [point for point in points if _origin(point) in prefer] or points
         if len(points) > 1:
             raise UsageError(
                 f"More than one package supplies the {self.noun} {bare!r}. "
@@ -89,7 +94,7 @@ class Group(Generic[C]):
         if self.card is Family:
             options = getattr(holder, "Options", NoSettings)
             details["others"] = Environment(summary=summary, options=options)
-        elif hasattr(holder, "Settings"):
+        elif hasattr(holder, "Settings") and not (self.card is Addon and _borrows_settings(holder)):
             details["settings"] = holder.Settings
         return self.card(summary=summary, hooks=holder, **details)
 
@@ -117,7 +122,7 @@ class NamedEnvironment:
         return self.family.card.module_named_by(self.id)
 
 
-def find_environment(name: str) -> NamedEnvironment:
+def find_environment(name: str, prefer: Collection[str] = ()) -> NamedEnvironment:
     """The environment called `family:id`."""
     if ":" not in name:
         name = f"{DEFAULT_FAMILY}:{name}"
@@ -127,11 +132,17 @@ def find_environment(name: str) -> NamedEnvironment:
             f"{unknown(FAMILIES.noun, prefix, families)} "
             f"If {prefix} is your own module, write {DEFAULT_FAMILY}:{name}."
         )
-    family = FAMILIES.find(prefix)
+    family = FAMILIES.find(prefix, prefer)
     card = family.card.environments.get(id, family.card.others)
     if card is None:
         raise unknown(f"{family.name} environment", id, family.card.environments)
     return NamedEnvironment(family, id, card, name)
+
+
+def _borrows_settings(holder: Any) -> bool:
+    """Whether a module's `Settings` is another package's, imported to annotate its hooks."""
+    package = holder.Settings.__module__.partition(".")[0]
+    return inspect.ismodule(holder) and holder.__name__.partition(".")[0] != package
 
 
 def _origin(point: metadata.EntryPoint) -> str:

@@ -1,6 +1,8 @@
 """Declare settings once, as attrs fields; build, check and describe them from that alone."""
 
-import math
+import contextlib
+import datetime
+import sys
 import tomllib
 import types
 import typing
@@ -75,7 +77,7 @@ def build(cls: type[T], values: Mapping[str, Any], kind: str = "setting") -> T:
             except ValueError:
                 raise UsageError(f"{name} must be {spell(hints[name])}, not {value!r}.") from None
         elif rest:
-            converted.setdefault(rest, {})[name] = value
+            converted.setdefault(rest, {})[name] = _convert(value, Any)
         else:
             raise unknown(kind, name, fields)
     try:
@@ -85,7 +87,7 @@ def build(cls: type[T], values: Mapping[str, Any], kind: str = "setting") -> T:
 
 
 def as_table(settings: Any) -> dict[str, Any]:
-    """The plain values from which `build` makes `settings` again. TOML has no None: it is "none"."""
+    """Plain values from which `build` makes `settings` again. TOML lacks None: it is "none"."""
     table = {}
     for field in attrs.fields(type(settings)):
         value = getattr(settings, field.name)
@@ -97,14 +99,16 @@ def as_table(settings: Any) -> dict[str, Any]:
 
 
 def parse_value(text: str) -> Any:
-    """A TOML value, with a bare word read as text and a list of bare words as a list of text."""
+    """A TOML value. A bare word or a date is text, and a list of bare words a list of text."""
     text = text.strip()
     try:
-        return tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
+        # Inside a list, so that the "#" of "5#3" cannot pass for a comment.
+        (value,) = tomllib.loads(f"value = [{text},]")["value"]
+    except (ValueError, RecursionError):
         if text.startswith("[") and text.endswith("]") and not set("[]{}") & set(text[1:-1]):
             return [parse_value(item) for item in text[1:-1].split(",")]
         return _BOOLEANS[text.lower()] if text in ("True", "False") else text
+    return text if isinstance(value, datetime.date | datetime.time) else value
 
 
 def nest(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -151,29 +155,15 @@ def _convert(value: Any, hint: Any) -> Any:
     origin, arguments = typing.get_origin(hint) or hint, typing.get_args(hint)
     if hasattr(value, "tolist"):  # numpy values, from the Python API
         value = value.tolist()
-    word = value.strip().lower() if isinstance(value, str) else None
     if origin in (typing.Union, types.UnionType):
+        # None goes first, or "none" would be taken as text.
         for option in sorted(arguments, key=lambda option: option is not types.NoneType):
-            try:
+            with contextlib.suppress(ValueError):
                 return _convert(value, option)
-            except ValueError:
-                continue
-    elif origin is types.NoneType:
-        if value is None or word == "none":
-            return None
-    elif origin is Literal:
-        for option in arguments:
-            if value == option or word == option or _BOOLEANS.get(option) is bool(value) is value:
-                return option
-    elif origin is bool:
-        if isinstance(value, bool) or word in _BOOLEANS:
-            return _BOOLEANS[str(value).strip().lower()]
+    elif origin in (Literal, bool, types.NoneType):
+        return _choose(value, {bool: (True, False), types.NoneType: (None,)}.get(origin, arguments))
     elif origin in (int, float):
-        number = float(word) if word else value  # TOML has no ".5"
-        exact = isinstance(number, int) and not isinstance(number, bool)
-        if exact or (isinstance(number, float) and math.isfinite(number)):
-            if origin is float or number == int(number):
-                return origin(number)
+        return _number(value, origin)
     elif origin in (tuple, list):
         if isinstance(value, tuple | list):
             return origin(_convert(item, arguments[0] if arguments else Any) for item in value)
@@ -184,3 +174,22 @@ def _convert(value: Any, hint: Any) -> Any:
     elif origin is not str or isinstance(value, str):
         return value
     raise ValueError(value)
+
+
+def _choose(value: Any, options: tuple[Any, ...]) -> Any:
+    """The option that `value` spells, in any case. Failing that, true also stands for "on"."""
+    word = str(value).strip().lower()
+    matches = [option for option in options if str(option).lower() == word]
+    if word in _BOOLEANS:
+        matches += [o for o in options if _BOOLEANS.get(str(o).lower()) is _BOOLEANS[word]]
+    if not matches:
+        raise ValueError(value)
+    return matches[0]
+
+
+def _number(value: Any, kind: type) -> Any:
+    number = float(value) if isinstance(value, str) else value  # TOML has no ".5"
+    finite = isinstance(number, int | float) and abs(number) <= sys.float_info.max
+    if not finite or isinstance(number, bool) or (kind is int and number % 1):
+        raise ValueError(value)
+    return kind(number)

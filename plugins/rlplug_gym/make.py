@@ -73,14 +73,17 @@ def _make(id: str, options: Options, render_mode: str | None) -> Env:
         raise UsageError("max_episode_steps must be at least 1, or -1 for no limit.")
     try:
         return gymnasium.make(id, options.max_episode_steps, disable_env_checker=True, **arguments)
-    except TypeError:
-        creator: Any = gymnasium.spec(id).entry_point
-        creator = load_env_creator(creator) if isinstance(creator, str) else creator
-        known = [*inspect.signature(creator).parameters] if creator else []
-        for name in options.arguments.keys() - known:
-            own = attrs.fields_dict(Options).keys() - {"arguments"}
-            raise unknown("environment option", name, [*own, *known]) from None
+    except TypeError as error:
+        for name in options.arguments:
+            if f"unexpected keyword argument {name!r}" in str(error):
+                raise unknown("environment option", name, _option_names(id)) from None
         raise
+
+
+def _option_names(id: str) -> set[str]:
+    creator: Any = gymnasium.spec(id).entry_point
+    creator = load_env_creator(creator) if isinstance(creator, str) else creator
+    return {*attrs.fields_dict(Options), *inspect.signature(creator).parameters} - {"arguments"}
 
 
 def _wrap(env: Env, wrapper: Any, module: ModuleType | None) -> Env:

@@ -1,9 +1,7 @@
 """The subcommands. Each imports what it needs itself, so that `--help` answers at once."""
 
-import contextlib
 import json
 import re
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,7 +10,7 @@ from typer import Argument, Option
 
 import rlplug
 from rlplug.cli import tables
-from rlplug.cli.terminal import out
+from rlplug.cli.terminal import out, prints_on_stderr
 from rlplug.runs import catalog
 from rlplug_core.errors import UsageError
 from rlplug_core.settings import parse_value
@@ -63,14 +61,17 @@ def _options(
 @app.command("list")
 def list_(as_json: AsJson = False) -> None:
     """List the installed algorithms, environments and add-ons."""
-    listing = catalog.listing()
+    with prints_on_stderr():
+        listing = catalog.listing()
     print(json.dumps(listing, indent=2)) if as_json else tables.print_listing(listing)
 
 
 @app.command()
 def show(name: Annotated[str, Argument(help="An algorithm, environment or add-on.")]) -> None:
     """Show the settings, presets and baselines of NAME."""
-    for entry in catalog.details(name):
+    with prints_on_stderr():
+        entries = catalog.details(name)
+    for entry in entries:
         tables.print_details(entry)
 
 
@@ -135,12 +136,15 @@ def resume(
     env: Annotated[
         str | None, Option(help="The run's environment, if it imports a module.")
     ] = None,
+    device: Annotated[str | None, Option(help="A device in place of the run's own.")] = None,
 ) -> None:
     """Go on from the last checkpoint. A budget given here is the new total."""
     from rlplug.cli.progress import showing_progress
 
     with showing_progress() as watch:
-        result = rlplug.resume(run, steps=steps, episodes=episodes, env=env, watch=watch)
+        result = rlplug.resume(
+            run, steps=steps, episodes=episodes, env=env, device=device, watch=watch
+        )
     _print_result(result)
 
 
@@ -162,7 +166,7 @@ def eval_(
     as_json: AsJson = False,
 ) -> None:
     """Score a run's greedy policy, or a baseline."""
-    with contextlib.redirect_stdout(sys.stderr):  # an environment's prints must not spoil the JSON
+    with prints_on_stderr():
         evaluation = rlplug.evaluate(
             run,
             env=env,
@@ -193,7 +197,8 @@ def _print_result(result: "rlplug.Result") -> None:
     tables.print_evaluation(result.evaluation)
     summary = result.summary
     out.print(
-        f"{summary['steps']:,} steps and {summary['updates']:,} updates in {summary['seconds']:,.1f} s, "
-        f"{'compiled' if summary['compiled'] else 'eager'}. Saved in {result.path}",
+        f"{summary['steps']:,} steps and {summary['updates']:,} updates "
+        f"in {summary['seconds']:,.1f} s, {'compiled' if summary['compiled'] else 'eager'}. "
+        f"Saved in {result.path}",
         soft_wrap=True,
     )

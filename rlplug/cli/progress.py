@@ -12,7 +12,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
-from rlplug.cli.terminal import err, number, say
+from rlplug.cli.terminal import err, number, prints_on_stderr, say
 from rlplug.runs.interrupts import Interrupted
 from rlplug.runs.status import Status
 
@@ -32,7 +32,8 @@ def showing_progress() -> Iterator[Callable[[Status], None]]:
     logger.setLevel(logging.INFO)
     logger.addHandler(notes)
     try:
-        with _live() if err.is_terminal else contextlib.nullcontext(_Lines()) as watch:
+        display = _live() if err.is_terminal else contextlib.nullcontext(_Lines())
+        with display as watch, prints_on_stderr():
             yield watch
     except Interrupted as stop:
         say(str(stop), "yellow")
@@ -56,7 +57,10 @@ def _live() -> Iterator[Callable[[Status], None]]:
             live.update(Group(bar, _scores(status)), refresh=due)
             drawn = time.monotonic() if due else drawn
 
-        yield draw
+        try:
+            yield draw
+        finally:
+            live.transient = not drawn  # a refusal should not stand under "Starting..."
 
 
 class _Lines:

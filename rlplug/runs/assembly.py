@@ -50,7 +50,7 @@ def assemble(
         isinstance(networks, Mapping) and all(isinstance(n, nn.Module) for n in networks.values())
     ):
         raise UsageError("build_networks must give a dict of torch modules, by role.")
-    for role in settings.networks.keys() - networks.keys():
+    for role in sorted(settings.networks.keys() - networks.keys()):
         raise unknown("network", role, networks)
     for network in networks.values():
         network.to(run.device)
@@ -70,7 +70,8 @@ def require_fit(plan: Plan, spec: Spec) -> None:
         ]
         raise UsageError(
             f"{algorithm.name} takes {' or '.join(algorithm.card.actions)} actions, but those of "
-            f"{plan.env_name} are {kind}: {spec.actions}. These fit: {', '.join(fitting) or 'none'}."
+            f"{plan.env_name} are {kind}: {spec.actions}. "
+            f"These fit: {', '.join(fitting) or 'none'}."
         )
 
 

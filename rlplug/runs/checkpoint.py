@@ -4,6 +4,7 @@
 to it; these are written before it, never changed, and removed only once it no longer needs them.
 """
 
+import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,6 +20,8 @@ from rlplug.runs import storage
 from rlplug.runs.folder import RunFolder
 from rlplug.runs.process import GlobalRandomness
 from rlplug_core.errors import UsageError, describe
+
+log = logging.getLogger(__name__)
 
 _SEGMENT_BYTES = 64 << 20  # bounds the memory that saving and loading take beyond replay itself
 
@@ -46,6 +49,8 @@ class Checkpoints:
             "segments": segments,
             "metrics_bytes": self._folder.settle_metrics(),
             "compiled": run.compiled,
+            "optimizers": _optimizer_kinds(run),
+            "replay_slots": self._replay.slots if self._replay else 0,
         }
         storage.save(self._path, state)
         self._segments = segments
@@ -62,6 +67,7 @@ class Checkpoints:
         with _fitting(self._path, "this run's config.toml and installed plugins"):
             if difference := state["parts"].keys() ^ self._run.parts.keys():
                 raise LookupError(f"only one of them has {', '.join(sorted(difference))}")
+            self._require_same_kind(state)
             self._segments = [(int(start), int(stop)) for start, stop in state["segments"]]
             for start, stop in self._segments:
                 assert self._replay
@@ -71,6 +77,14 @@ class Checkpoints:
         GlobalRandomness().load_state_dict(state["random"])  # last: replaying episodes draws too
         self.metrics_bytes = state["metrics_bytes"]
         return bool(state["compiled"])
+
+    def _require_same_kind(self, state: Mapping[str, Any]) -> None:
+        """These differences would load without complaint, and spoil the run later."""
+        kinds = _optimizer_kinds(self._run)
+        if state.get("optimizers", kinds) != kinds:
+            raise ValueError(f"its optimisers are {state['optimizers']}, not {kinds}")
+        if self._replay and state.get("replay_slots", self._replay.slots) != self._replay.slots:
+            raise ValueError("it has another buffer_size")
 
     def _save_replay(self, replay: Replay) -> list[tuple[int, int]]:
         segments = [(start, stop) for start, stop in self._segments if stop > replay.oldest]
@@ -91,14 +105,23 @@ def warm_start(run: Run, source: RunFolder) -> None:
     """Begin from another run's networks, targets, scaling and, if asked, optimisers."""
     source.read_config()
     path = _path_in(source)
-    parts = storage.load(path)["parts"]
+    state = storage.load(path)
     with _fitting(path, "this run's networks; --warm-start needs the same algorithm and sizes"):
+        parts = state["parts"]
         if difference := parts["learner"]["networks"].keys() ^ run.learner.networks.keys():
             raise LookupError(f"only one of them has {', '.join(sorted(difference))}")
-        run.learner.load_weights(parts["learner"], optimizers=run.settings.warm_start_optimizers)
+        wanted = run.settings.warm_start_optimizers
+        alike = state.get("optimizers") == _optimizer_kinds(run)
+        run.learner.load_weights(parts["learner"], optimizers=wanted and alike)
         run.inputs.load_state_dict(parts["inputs"])
         if "rewards" in run.parts:
             run.parts["rewards"].load_statistics(parts["rewards"])
+    if wanted and not alike:
+        log.info(f"The optimisers start afresh, as those of {source.path} are of another kind.")
+
+
+def _optimizer_kinds(run: Run) -> dict[str, str]:
+    return {name: type(optimizer).__name__ for name, optimizer in run.learner.optimizers.items()}
 
 
 def _path_in(folder: RunFolder) -> Path:

@@ -1,5 +1,6 @@
 """What a run was asked to do, as users write it and as `config.toml` records it."""
 
+import json
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -30,6 +31,7 @@ class Config:
     stop_at: float | None = None
     warm_start: str | None = None
     device: str | None = None
+    packages: tuple[str, ...] = ()  # that supplied the plugins: they settle a clash of names
     # What was passed from Python and has no name: it must be passed again.
     objects: tuple[str, ...] = ()
     settings: dict[str, Any] = attrs.field(factory=dict, converter=nest)
@@ -47,6 +49,7 @@ class Config:
 
     def to_toml(self) -> str:
         try:
+            json.dumps(self.to_table())  # as policy files hold it; unlike TOML, JSON has no dates
             return tomli_w.dumps(self.to_table())
         except TypeError as error:
             raise UsageError(
@@ -62,13 +65,14 @@ class Config:
         given = {k: v for k, v in attrs.asdict(over, recurse=False).items() if v is not None}
         given["addons"] = (*(name for name in self.addons if name not in over.addons), *over.addons)
         given["objects"] = self.objects
+        given["packages"] = (*self.packages, *over.packages)
         return Config(**merge(values, given))
 
 
 def require_known_format(version: object) -> None:
     if version != FORMAT:
         raise UsageError(
-            f"It has format {version}, and this rlplug reads {FORMAT}. Upgrade rlplug."
+            f"It has format {version!r}, and this rlplug reads {FORMAT}. Upgrade rlplug."
         )
 
 

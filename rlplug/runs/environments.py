@@ -1,7 +1,8 @@
 """Make environments through a run's plugins: one at a time, or as a batch."""
 
+import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import gymnasium
@@ -9,7 +10,7 @@ import gymnasium
 from rlplug.envs.gym_batch import GymBatch
 from rlplug.envs.replaying import Replaying
 from rlplug.envs.simulator import Simulator, SimulatorEnv
-from rlplug.envs.spec import Spec
+from rlplug.envs.spec import FIRST_SELECTION_SEED, Spec
 from rlplug.envs.workers import WorkerBatch
 from rlplug.runs.plan import Plan
 from rlplug_core import registry
@@ -34,16 +35,11 @@ class Environments:
     def __init__(self, plugins: Plugins, name: str, id: str, options: Any) -> None:
         self.name, self.id, self.options, self.plugins = name, id, options, plugins
         self.make = functools.partial(_make, plugins, id, options)
-        try:
-            with self.make() as env:
-                # An add-on's wrapper would be lost on a native batch, so only a bare one counts.
-                self._native = env.batch if type(env) is SimulatorEnv else None
-                self.spec = env.simulator.spec if type(env) is SimulatorEnv else Spec.of(env)
-                self.max_steps = _time_limit(env)
-        except RlplugError:
-            raise
-        except Exception as error:
-            raise UsageError(f"Cannot start {name}: {describe(error)}") from error
+        with _refusing(f"start {name}"), self.make() as env:
+            # An add-on's wrapper would be lost on a native batch, so only a bare one counts.
+            self._native = env.batch if type(env) is SimulatorEnv else None
+            self.spec = env.simulator.spec if type(env) is SimulatorEnv else Spec.of(env)
+            self.max_steps = _time_limit(env)
 
     @classmethod
     def of(cls, plan: Plan, plugins: Plugins) -> Self:
@@ -56,14 +52,15 @@ class Environments:
         return self._native is not None
 
     def batch(self, count: int, *, workers: int = 0, extras: Sequence[str] = ()) -> Simulator:
-        if self._native:
-            simulator = self._native(count)
-            if missing := set(extras) - set(simulator.extras):
-                raise UsageError(f"{self.name} gives no {', '.join(missing)}.")
-            return simulator
-        if workers:
-            return WorkerBatch(self.make, self.spec, count, extras, workers)
-        return GymBatch(self.make, self.spec, count, extras)
+        with _refusing(f"start {count} more of {self.name}"):
+            if self._native:
+                simulator = self._native(count)
+                if missing := set(extras) - set(simulator.extras):
+                    raise UsageError(f"{self.name} gives no {', '.join(missing)}.")
+                return simulator
+            if workers:
+                return WorkerBatch(self.make, self.spec, count, extras, workers)
+            return GymBatch(self.make, self.spec, count, extras)
 
     def resumable_batch(self, count: int, *, workers: int, extras: Sequence[str]) -> Simulator:
         batch = self.batch(count, workers=workers, extras=extras)
@@ -71,11 +68,23 @@ class Environments:
 
     def shown(self) -> Simulator:
         """A batch of one that draws itself in a window."""
-        batch = GymBatch(functools.partial(self.make, "human"), self.spec, 1)
-        if batch.envs[0].render_mode != "human":
-            batch.close()
-            raise UsageError(f"{self.name} cannot be rendered in a window.")
+        with _refusing(f"render {self.name}"):
+            batch = GymBatch(functools.partial(self.make, "human"), self.spec, 1)
+            if batch.envs[0].render_mode != "human":
+                batch.close()
+                raise UsageError(f"{self.name} cannot be rendered in a window.")
+            batch.envs[0].reset(seed=FIRST_SELECTION_SEED)  # open the window now, or fail early
         return batch
+
+
+@contextlib.contextmanager
+def _refusing(task: str) -> Iterator[None]:
+    try:
+        yield
+    except RlplugError:
+        raise
+    except Exception as error:
+        raise UsageError(f"Cannot {task}: {describe(error)}") from error
 
 
 def _make(plugins: Plugins, id: str, options: Any, render_mode: str | None = None) -> Env:
@@ -90,8 +99,4 @@ def _time_limit(env: Env) -> int | None:
         if isinstance(env, gymnasium.wrappers.TimeLimit):
             return int(env._max_episode_steps)
         env = env.env
-    return (
-        env.simulator.max_steps
-        if isinstance(env, SimulatorEnv)
-        else getattr(env, "max_steps", None)
-    )
+    return env.simulator.max_steps if isinstance(env, SimulatorEnv) else None

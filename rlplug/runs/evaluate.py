@@ -89,7 +89,7 @@ def _on_environment(
     plan = policy.plan
     config: Config = plan.config
     if isinstance(env, str):
-        other = registry.find_environment(env)
+        other = registry.find_environment(env, config.packages)
         same = plan.environment is not None and plan.environment.name == other.name
         config = attrs.evolve(config, env=env, options=config.options if same else {})
     elif env is not None:

@@ -4,9 +4,10 @@ import itertools
 import json
 import os
 import re
+import shlex
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -52,36 +53,42 @@ class RunFolder:
         return self.path / f"{checkpoint}.safetensors"
 
     def require_unused(self) -> None:
-        if self.config.exists():
+        if os.path.exists(self.config):
             raise UsageError(
                 f"{self.path} already holds a run. Choose another --out, "
-                f"or go on with: rlplug resume {self.path}"
+                f"or go on with: rlplug resume {shlex.quote(str(self.path))}"
             )
-        if self.path.is_file() or (
-            self.path.is_dir() and {*os.listdir(self.path)} - {_LOCK, _DRAFTS}
+        if os.path.isfile(self.path) or (
+            os.path.isdir(self.path) and {*os.listdir(self.path)} - {_LOCK, _DRAFTS}
         ):
             raise UsageError(
                 f"{self.path} already exists and is not an empty folder. Choose another --out."
             )
 
     def read_config(self) -> Config:
-        if not self.config.is_file():
-            problem = "has no config.toml" if self.path.exists() else "does not exist"
+        if not os.path.isfile(self.config):
+            problem = "has no config.toml" if os.path.exists(self.path) else "does not exist"
             raise UsageError(f"{self.path} is not a run folder: it {problem}.")
         return read_config(self.config)
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
-        """Create the folder for a new run, and hold it."""
+        """Create the folder for a new run, and hold it. A refusal inside leaves nothing behind."""
+        missing = [path for path in (self.path, *self.path.parents) if not os.path.exists(path)]
         stem, numbers = self.path, itertools.count(2)
         try:
             while not _create(self.path) and self._numbered:
                 self.path = stem.with_name(f"{stem.name}-{next(numbers)}")
+                missing = [self.path]
         except OSError as error:
             raise UsageError(f"Cannot create {self.path}: {error.strerror}.") from None
         with self.held():
             self.require_unused()
-            yield
+            try:
+                yield
+            except UsageError:
+                self._discard(missing)
+                raise
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -116,11 +123,23 @@ class RunFolder:
 
     def cut_metrics(self, length: int) -> None:
         """Drop the rows written after a checkpoint: the resumed run writes them again."""
-        with _writing(self.metrics), self.metrics.open("ab") as file:
-            file.truncate(min(length, file.tell()))
+        with _writing(self.metrics), self.metrics.open("a+b") as file:
+            file.seek(0)
+            file.truncate(file.read(length).rfind(b"\n") + 1)  # whole rows, even of a cut file
 
     def read_metrics(self) -> list[dict[str, Any]]:
         return [json.loads(line) for line in self.metrics.read_text("utf-8").splitlines()]
+
+    def _discard(self, folders: list[Path]) -> None:
+        """Remove a run's own files, and then those of `folders` that are empty."""
+        shutil.rmtree(self.state, ignore_errors=True)
+        policies = map(self.policy, ("best", "last"))
+        for file in (self.config, self.metrics, *policies, self.path / _LOCK):
+            with suppress(OSError):
+                file.unlink()
+        for folder in folders:
+            with suppress(OSError):
+                folder.rmdir()
 
 
 @contextmanager

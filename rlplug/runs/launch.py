@@ -2,8 +2,9 @@
 
 import logging
 import platform
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from importlib import metadata
 from typing import Any
 
@@ -15,13 +16,13 @@ from rlplug.runs.checkpoint import warm_start
 from rlplug.runs.environments import Environments
 from rlplug.runs.evaluator import Evaluator
 from rlplug.runs.folder import RunFolder
-from rlplug.runs.interrupts import Interrupts
+from rlplug.runs.interrupts import Interrupted, Interrupts
 from rlplug.runs.plan import Plan, baselines_of
 from rlplug.runs.process import repeatable_arithmetic, seeded, torch_threads
 from rlplug.runs.scores import Evaluation
 from rlplug.runs.session import Callback, Session
 from rlplug.runs.status import Status
-from rlplug_core.errors import UsageError
+from rlplug_core.errors import RunError, UsageError
 
 log = logging.getLogger(__name__)
 
@@ -44,8 +45,9 @@ class Launch:
                 stack.enter_context(context)
             session = self._build(stack)
             self._start(session, stack)
-            session.train(interrupts)
-            evaluation = _final_evaluation(session)
+            with _under_way(session, resuming=self.resuming):
+                session.train(interrupts)
+                evaluation = _final_evaluation(session)
             summary = _summary(session, evaluation)
             session.folder.write_summary(summary)
             return session.folder, summary, evaluation
@@ -110,6 +112,23 @@ class Launch:
             session.solved = False
 
 
+@contextmanager
+def _under_way(session: Session, *, resuming: bool) -> Iterator[None]:
+    plan, clock = session.plan, session.run.clock
+    try:
+        yield
+    except Interrupted as stop:
+        command = ["rlplug", "resume", str(session.folder.path)]
+        command += ["--env", plan.env_name] if plan.environment and plan.environment.module else []
+        stop.args = (f"Saved at step {clock.steps:,}. Go on with: {shlex.join(command)}",)
+        raise
+    except UsageError as error:
+        # A refusal takes a new run's folder with it. Once there is work to keep, it is a failure.
+        if resuming or clock.updates or clock.exhausted:
+            raise RunError(str(error)) from error
+        raise
+
+
 def _announce(session: Session) -> None:
     plan, run, clock = session.plan, session.run, session.run.clock
     budget = (
@@ -117,7 +136,8 @@ def _announce(session: Session) -> None:
     )
     addons = "".join(f" with {addon.name}" for addon in plan.addons)
     log.info(
-        f"{plan.algorithm.name}{addons} on {plan.env_name} for {budget}, seed {plan.seed}, in {session.folder.path}"
+        f"{plan.algorithm.name}{addons} on {plan.env_name} for {budget}, "
+        f"seed {plan.seed}, in {session.folder.path}"
     )
     if clock.steps:
         log.info(f"Resuming at step {clock.steps:,}, after {clock.updates:,} updates")
@@ -139,12 +159,7 @@ def _final_evaluation(session: Session) -> Evaluation:
 
 def _summary(session: Session, evaluation: Evaluation) -> dict[str, Any]:
     plan, run, clock = session.plan, session.run, session.run.clock
-    origins = {
-        plan.algorithm.origin,
-        *(addon.origin for addon in plan.addons[: len(plan.config.addons)]),
-    }
-    origins |= {plan.environment.family.origin} if plan.environment else set()
-    packages = sorted({"rlplug", "torch", "gymnasium", "numpy", "numba", *origins})
+    packages = sorted({"rlplug", "torch", "gymnasium", "numpy", "numba", *plan.config.packages})
     return {
         "algo": plan.config.algo,
         "env": plan.config.env,

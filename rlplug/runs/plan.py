@@ -63,13 +63,14 @@ def resolve(request: Config, make_env: Any = None, addon_objects: Sequence[Any] 
         raise UsageError(
             "A run needs --algo and --env, or a --config that names them. See `rlplug list`."
         )
-    algorithm = registry.ALGORITHMS.find(request.algo)
+    packages = request.packages
+    algorithm = registry.ALGORITHMS.find(request.algo, packages)
     nameless = make_env is not None or request.env in (None, FROM_FUNCTION)
-    environment = None if nameless else registry.find_environment(str(request.env))
-    addons = [
-        *map(registry.ADDONS.find, dict.fromkeys(request.addons)),
-        *map(_as_addon, addon_objects),
-    ]
+    environment = None if nameless else registry.find_environment(str(request.env), packages)
+    named_addons = [registry.ADDONS.find(name, packages) for name in dict.fromkeys(request.addons)]
+    named: list[Plugin[Any]] = [algorithm, *named_addons]
+    named += [environment.family] if environment else []
+    addons = [*named_addons, *map(_as_addon, addon_objects)]
     presets = () if request.preset is False else _presets(algorithm, environment, addons)
     config = Config(seed=0, device="cpu")
     for preset in presets:
@@ -80,15 +81,19 @@ def resolve(request: Config, make_env: Any = None, addon_objects: Sequence[Any] 
     values, addon_tables = dict(config.settings), {}
     addon_settings: list[Any] = []
     for addon in addons:
-        own = values.pop(addon.name) if isinstance(values.get(addon.name), Mapping) else {}
+        own = _take_table(values, addon.name)
         addon_settings.append(build(addon.card.settings, own, f"{addon.name} setting"))
         if table := as_table(addon_settings[-1]):
             addon_tables[addon.name] = table
+    for description in request.objects:  # a policy loads without those that do not shape it
+        _take_table(values, description.partition(" (")[0])
     settings = _build_settings(algorithm, values)
     if not (config.steps or config.episodes):
         config = attrs.evolve(config, steps=settings.default_steps)
     settings = _settle(settings, config.steps or settings.default_steps)
 
+    if config.stop_at is not None and not settings.eval_every:
+        raise UsageError("--stop-at is checked at evaluations, so eval_every must not be 0.")
     if environment is None and config.options:
         raise UsageError("Environment options need an environment given by name.")
     options = environment and build(environment.card.options, config.options, "environment option")
@@ -96,6 +101,7 @@ def resolve(request: Config, make_env: Any = None, addon_objects: Sequence[Any] 
         config,
         env=environment.name if environment else FROM_FUNCTION,
         preset=False,
+        packages=tuple(sorted({plugin.origin for plugin in named})),
         objects=tuple(map(describe_object, addon_objects)) or request.objects,
         settings=as_table(settings) | addon_tables,
         options=as_table(options) if environment else {},
@@ -121,7 +127,7 @@ def require_named_again(saved: Config, given_env: object, command: str) -> None:
         raise UsageError(
             "This run's environment came from a Python function. Pass it again as env=."
         )
-    if module := registry.find_environment(saved.env).module:
+    if module := registry.find_environment(saved.env, saved.packages).module:
         raise UsageError(
             f"This would import the module {module!r}, which is named only in a file. "
             f"If you trust it, name it yourself: {command} --env {shlex.quote(saved.env)}"
@@ -151,8 +157,26 @@ def describe_object(addon: Any) -> str:
     return f"{_name_of(addon)} ({', '.join(hooks_of(addon))})"
 
 
+def _take_table(values: dict[str, Any], name: str) -> Any:
+    return values.pop(name) if isinstance(values.get(name), Mapping) else {}
+
+
 def _function_family(function: Any) -> Plugin[Family]:
-    hooks = types.SimpleNamespace(make_env=hookimpl(lambda: function()))
+    previous = None
+
+    @hookimpl
+    def make_env() -> Any:
+        nonlocal previous
+        env = function()
+        if previous is not None and getattr(env, "unwrapped", None) is previous:
+            raise UsageError(
+                "The function given as env= must make a new environment at each call: "
+                "training and evaluation each need their own."
+            )
+        previous = getattr(env, "unwrapped", None)
+        return env
+
+    hooks = types.SimpleNamespace(make_env=make_env)
     return Plugin("env", "python", Family(summary=FROM_FUNCTION, hooks=hooks))
 
 

@@ -44,9 +44,11 @@ class Policy:
         for leaf, array in zip(spec.leaves, arrays, strict=True):
             if array.shape != (rows,) * batched + leaf.shape:
                 raise UsageError(f"{leaf.column} must have shape {leaf.shape}, not {array.shape}.")
-            if not np.isfinite(array).all():
-                raise UsageError(f"{leaf.column} holds NaN or infinity.")
+            if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
+                raise UsageError(f"{leaf.column} must hold finite numbers, with no NaN.")
             seen[leaf.column][...] = array
+            if leaf.dtype.kind != "f" and (seen[leaf.column] != array).any():
+                raise UsageError(f"{leaf.column} must hold the {leaf.dtype} of {leaf.space}.")
         if mask is not None or candidates is not None or spec.action_features:
             self._write_choices(seen, mask, candidates, batched=batched)
         actions = self.play(seen)
@@ -78,6 +80,8 @@ class Policy:
                 f"This policy {'needs' if candidates is None else 'takes no'} candidates=."
             )
         seen["mask"] = np.ones((rows, spec.action_size), bool)
+        if batched and any(part is not None and len(part) != rows for part in (mask, candidates)):
+            raise UsageError(f"mask and candidates need a row for each of {rows} observations.")
         for row in range(rows):
             own = [
                 part[row] if batched and part is not None else part for part in (mask, candidates)
@@ -108,9 +112,10 @@ def load(
     It needs no environment. `addons` are those that were Python objects and changed a network.
     """
     folder = RunFolder(run)
-    if not folder.path.is_file():
+    path = folder.path
+    if not os.path.isfile(path):
         folder.read_config()
-    path = folder.path if folder.path.is_file() else folder.policy(checkpoint)
+        path = folder.policy(checkpoint)
     saved = storage.load(path)
     if "weights" not in saved:
         raise UsageError(f"{path} is not a policy file.")

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import shlex
 import statistics
 import time
 from collections.abc import Callable, Mapping
@@ -73,10 +72,8 @@ class Session:
                 stretch = max(
                     min(int(steps * _SECONDS_OF_A_STRETCH / (elapsed + 1e-6)), 2 * stretch), 1
                 )
-        except Interrupted as stop:
+        except Interrupted:
             self.save()
-            command = f"rlplug resume {shlex.quote(str(self.folder.path))}"
-            stop.args = (f"Saved at step {clock.steps:,}. Go on with: {command}",)
             raise
         self.save()
         interrupts.deferring = False

@@ -61,14 +61,16 @@ def _take_apart(value: Any, name: str, tensors: dict[str, torch.Tensor]) -> Any:
                 name += "'"
             # Copies, because safetensors refuses tensors that share memory.
             if isinstance(value, np.ndarray):
+                if value.dtype.kind not in "biuf":
+                    raise RunError(f"Cannot save {name}: an array of {value.dtype} is not numbers.")
                 tensors[name] = torch.from_numpy(value.copy("C"))
                 return {_ARRAY: name}
             tensors[name] = value.detach().cpu().clone(memory_format=torch.contiguous_format)
             return {_TENSOR: name}
-        case Mapping() if all(isinstance(key, str) for key in value):
+        case Mapping() if all(isinstance(key, str) and key[:1] != "$" for key in value):
             return {key: part(key, item) for key, item in value.items()}
-        case Mapping():  # JSON would turn its keys into text
-            return {_PAIRS: [[key, part(key, item)] for key, item in value.items()]}
+        case Mapping():  # JSON would turn its keys into text, or they could pass for our markers
+            return {_PAIRS: [[part(key, key), part(key, item)] for key, item in value.items()]}
         case list() | tuple():
             return [part(position, item) for position, item in enumerate(value)]
         case np.generic():
@@ -89,7 +91,12 @@ def _put_together(value: Any, tensors: Mapping[str, torch.Tensor]) -> Any:
         return tensors[value[_TENSOR]]
     if _ARRAY in value:
         return tensors[value[_ARRAY]].numpy()
-    return {key: _put_together(item, tensors) for key, item in value.get(_PAIRS, value.items())}
+    pairs = value.get(_PAIRS, value.items())
+    return {_as_key(key): _put_together(item, tensors) for key, item in pairs}
+
+
+def _as_key(key: Any) -> Any:
+    return tuple(map(_as_key, key)) if isinstance(key, list) else key
 
 
 def _checksum(outline: str, tensors: Mapping[str, torch.Tensor]) -> int:

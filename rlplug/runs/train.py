@@ -88,6 +88,8 @@ def train(
         request = saved.under(request)
     plan = resolve(request, function, objects)
     plan.config.to_toml()  # refuses values that could not be recorded
+    if render and not plan.settings.eval_every:
+        raise UsageError("--render shows an episode at evaluations, so eval_every must not be 0.")
     folder = None if out is None else RunFolder(out)
     if folder:
         folder.require_unused()
@@ -101,6 +103,7 @@ def resume(
     episodes: int | None = None,
     env: Env | None = None,
     addons: Sequence[Any] = (),
+    device: str | None = None,
     callback: Callable[[dict[str, Any]], object] | None = None,
     watch: Callable[[Status], object] | None = None,
 ) -> Result:
@@ -115,13 +118,10 @@ def resume(
     require_named_again(saved, env, f"rlplug resume {shlex.quote(str(folder.path))}")
     require_objects(saved, objects, for_policy=False)
     function = _function_in(env)
-    if (
-        env is not None
-        and (registry.find_environment(env).name if isinstance(env, str) else FROM_FUNCTION)
-        != saved.env
-    ):
+    named = registry.find_environment(env, saved.packages).name if isinstance(env, str) else None
+    if env is not None and (named or FROM_FUNCTION) != saved.env:
         raise UsageError(f"This run was made on {saved.env}. To go on elsewhere, use --warm-start.")
-    request = Config.from_table({"steps": steps, "episodes": episodes})
+    request = Config.from_table({"steps": steps, "episodes": episodes, "device": device})
     extending = steps is not None or episodes is not None
     horizon = {"schedule_steps": saved.steps, "schedule_episodes": saved.episodes}
     if extending and all(saved.settings.get(name, "none") == "none" for name in horizon):

@@ -1,5 +1,6 @@
 """Compiled packages, kept in the user's own cache folder because they hold native code."""
 
+import contextlib
 import hashlib
 import json
 import logging
@@ -8,8 +9,7 @@ import subprocess
 import sys
 import tempfile
 import zipfile
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -74,37 +74,35 @@ def _whole(path: Path) -> bool:
 def _compile(jobs: dict[Path, str]) -> None:
     """Each job gets a process, which keeps the compiler's memory and settings out of the run."""
     folder().mkdir(parents=True, exist_ok=True, mode=0o700)
-    started: list[subprocess.Popen[str]] = []
+    longest_first = sorted(jobs, key=lambda path: -len(jobs[path]))
+    cores = os.cpu_count() or 1
+    for start in range(0, len(jobs), cores):
+        with contextlib.ExitStack() as stack:
+            running = [
+                (path, *stack.enter_context(_compiling(jobs[path])))
+                for path in longest_first[start : start + cores]
+            ]
+            for path, process, scratch in running:
+                if process.wait():
+                    output = (scratch / "output").read_text(errors="replace").strip()
+                    raise UncapturableError(output.rpartition("\n")[2] or "the compiler was killed")
+                (scratch / "step.pt2").replace(path)
 
-    def build(path: Path) -> None:
-        scratch = Path(tempfile.mkdtemp(dir=scratch_root))
-        package, errors = scratch / "step.pt2", scratch / "errors"
-        command = [sys.executable, "-P", str(_COMPILER), str(package)]
-        with errors.open("w") as output:
-            process = subprocess.Popen(
-                command,
-                stdin=subprocess.PIPE,
-                stdout=output,
-                stderr=output,
-                text=True,
-                start_new_session=True,
-            )
-        started.append(process)
-        assert process.stdin
-        with process.stdin:  # while it is open; the compiler stops when it closes
-            print(jobs[path], file=process.stdin, flush=True)
-            if process.wait():
-                last_line = errors.read_text(errors="replace").strip().rpartition("\n")[2]
-                raise UncapturableError(last_line or "the compiler was killed")
-        package.replace(path)
 
-    with tempfile.TemporaryDirectory(dir=folder(), ignore_cleanup_errors=True) as scratch_root:
-        pool = ThreadPoolExecutor(os.cpu_count())
-        try:
-            list(pool.map(build, sorted(jobs, key=lambda path: -len(jobs[path]))))
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
-            for process in started:
-                assert process.stdin
-                process.stdin.close()
-                process.wait()
+@contextlib.contextmanager
+def _compiling(job: str) -> Iterator[tuple[subprocess.Popen[str], Path]]:
+    """Leaving the block closes the compiler's standard input, which stops it."""
+    with (
+        tempfile.TemporaryDirectory(dir=folder(), ignore_cleanup_errors=True) as scratch,
+        Path(scratch, "output").open("w") as output,
+        subprocess.Popen(
+            [sys.executable, "-P", _COMPILER, Path(scratch, "step.pt2")],
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=output,
+            text=True,
+            start_new_session=True,
+        ) as process,
+    ):
+        print(job, file=process.stdin, flush=True)
+        yield process, Path(scratch)

@@ -5,6 +5,7 @@ It imports nothing of rlplug, and its text is part of the cache key.
 
 import json
 import os
+import shutil
 import signal
 import sys
 import threading
@@ -20,6 +21,7 @@ aten = torch.ops.aten
 _OPTIONS = {
     "fallback_random": True,  # draw the same numbers as eager code, from torch's generator
     "compile_threads": 1,
+    "cpp.vec_isa_ok": True,  # trust the processor's flags: trial builds for each take 7 seconds
     "cpp.enable_floating_point_contract_flag": "fast",  # fused multiply-adds
 }
 _THIN = 4  # a product this narrow is quicker as part of a fused loop than as a library call
@@ -41,8 +43,9 @@ class Products(torch.overrides.TorchFunctionMode):
         if func in (aten.mm.default, aten.addmm.default) and not kwargs:
             *bias, left, right = args
             (rows, inner), columns = left.shape, right.shape[1]
-            wide = max(inner, columns) > 128
-            if min(inner, columns) <= (_THIN if wide else 2) or (wide and rows <= _THIN < inner):
+            thin = _THIN if max(inner, columns) > 128 else 2
+            # Few rows suit a loop only if `right` is read along its memory, as in a gradient.
+            if min(inner, columns) <= thin or (rows <= thin and right.stride(1) == 1):
                 return sum(bias, (left[:, :, None] * right).sum(1))
             plain = left.dtype == torch.float32 and all(term.shape == (columns,) for term in bias)
             if self.onednn and plain and rows * inner * columns >= _LARGE:
@@ -117,17 +120,19 @@ def build(job: dict[str, Any], package: str) -> None:
         aoti_compile_and_package(program, package_path=package, inductor_configs=dict(_OPTIONS))
 
 
-def stop_with_parent() -> None:
+def stop_with_parent(scratch: Path) -> None:
     """Standard input closes when the run ends, even by SIGKILL. Take the C++ compiler along."""
     os.read(0, 1)
+    shutil.rmtree(scratch, ignore_errors=True)
     os.killpg(os.getpid(), signal.SIGKILL)
 
 
 if __name__ == "__main__":
     requested = json.loads(sys.stdin.readline())
-    threading.Thread(target=stop_with_parent, daemon=True).start()
+    scratch = Path(sys.argv[1]).parent
+    threading.Thread(target=stop_with_parent, args=[scratch], daemon=True).start()
     # A folder of its own: Inductor's shared one can be left damaged by a kill, and only grows.
-    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(Path(sys.argv[1]).with_name("inductor"))
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(scratch / "inductor")
     try:
         build(requested, sys.argv[1])
     except Exception as error:

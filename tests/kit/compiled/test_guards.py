@@ -1,0 +1,265 @@
+"""What compiling would freeze silently is refused by name, and recording leaves no trace."""
+
+import copy
+import functools
+import itertools
+import random
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from rlplug.kit.compiled import Native, UncapturableError
+from rlplug.kit.compiled.tape import prime, record
+
+CALLS = 0
+
+# Guards come before the compiler, so these tests need none.
+pytestmark = pytest.mark.usefixtures("tapes_run_in_python")
+
+
+def native(function, inputs=(), optimizers=()):
+    return Native({"update": function}, optimizers, list(inputs))
+
+
+def reads_item(x):
+    return lambda: x.add_(x.sum().item())
+
+
+def branches_on_a_tensor(x):
+    return lambda: x.add_(1) if x.sum() > 0 else None
+
+
+def validates_arguments(x):
+    return lambda: x.copy_(torch.distributions.Normal(x, 1.0, validate_args=True).rsample())
+
+
+def selects_by_mask(x):
+    return lambda: x.add_(x[x > 0].sum())
+
+
+def goes_through_numpy(x):
+    return lambda: x.copy_(torch.from_numpy(np.tanh(x.numpy())))
+
+
+def reads_an_earlier_numpy_view(x):
+    view = x.numpy()
+    return lambda: x.copy_(torch.from_numpy(np.tanh(view)))
+
+
+def draws_from_random(x):
+    return lambda: x.add_(1) if random.random() < 1e-9 else x.add_(2)
+
+
+def draws_from_numpy(x):
+    return lambda: x.add_(torch.as_tensor(np.random.normal(size=3)))  # noqa: NPY002
+
+
+def draws_from_a_generator(x):
+    rng = np.random.default_rng(0)
+    return lambda: x.add_(int(rng.random() < 1e-9))
+
+
+def uses_its_own_torch_generator(x):
+    generator = torch.Generator()
+    return lambda: x.add_(torch.randn(3, generator=generator))
+
+
+def counts_in_a_closure(x):
+    calls = 0
+
+    @torch.no_grad()
+    def update():
+        nonlocal calls
+        calls += 1
+        x.add_(100 if calls % 1000 == 0 else 1)
+
+    return update
+
+
+def counts_in_a_global(x):
+    def count():
+        global CALLS
+        CALLS += 1
+        return CALLS
+
+    return lambda: x.add_(100 if count() % 1000 == 0 else 1)
+
+
+def counts_in_a_list(x):
+    seen = []
+    return lambda: (seen.append(None), x.add_(len(seen) // 1000))
+
+
+def counts_in_an_array(x):
+    calls = np.zeros(1)
+    return lambda: x.add_(int(np.add(calls, 1, out=calls)[0]) // 1000)
+
+
+def counts_with_itertools(x):
+    calls = itertools.count()
+    return lambda: x.add_(next(calls) // 1000)
+
+
+def counts_in_a_generator(x):
+    calls = (n for n in range(10**9))
+    return lambda: x.add_(next(calls) // 1000)
+
+
+def counts_in_an_attribute(x):
+    class Slotted:
+        __slots__ = ("calls",)
+
+        def update(self, x):
+            self.calls += 1
+            x.add_(self.calls // 1000)
+
+    counter = Slotted()
+    counter.calls = 0
+    return functools.partial(counter.update, x)
+
+
+def counts_on_a_class(x):
+    class Shared:
+        calls = 0
+
+        def update(self):
+            type(self).calls += 1
+            x.add_(self.calls // 1000)
+
+    return Shared().update
+
+
+def rebinds_a_buffer(x):
+    class Noisy(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("eps", torch.zeros(3))
+
+        def forward(self):
+            self.eps = torch.randn(3)
+            x.add_(self.eps)
+
+    return Noisy()
+
+
+def writes_beside_a_view(x):
+    head = x[:2]
+    return lambda: x.add_(head.sum())
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (reads_item, "item"),
+        (branches_on_a_tensor, "if tensor"),
+        (validates_arguments, "Python value"),
+        (selects_by_mask, "depends on the data"),
+        (goes_through_numpy, "numpy"),
+        (reads_an_earlier_numpy_view, "Python or numpy values"),
+        (draws_from_random, "`random`"),
+        (draws_from_numpy, "`numpy.random`"),
+        (draws_from_a_generator, "`rng`"),
+        (uses_its_own_torch_generator, "Generator"),
+        (counts_in_a_closure, "`calls`"),
+        (counts_in_a_global, "`CALLS`"),
+        (counts_in_a_list, "`seen"),
+        (counts_in_an_array, "`calls`"),
+        (counts_with_itertools, "`calls`"),
+        (counts_in_a_generator, "`calls`"),
+        (counts_in_an_attribute, "`Slotted.calls`"),
+        (counts_on_a_class, "`Shared.calls`"),
+        (rebinds_a_buffer, "`Noisy.eps`"),
+        (writes_beside_a_view, "separate view"),
+    ],
+)
+def test_a_function_that_would_be_frozen_is_refused_with_its_cause(make, cause):
+    x = torch.ones(3)
+    with pytest.raises(UncapturableError, match=cause):
+        native(make(x), [x])
+    assert x.tolist() == [1, 1, 1]
+
+
+def test_a_refused_function_has_its_counter_put_back():
+    x = torch.zeros(())
+    update = counts_in_a_closure(x)
+    with pytest.raises(UncapturableError):
+        native(update)
+    for _ in range(999):
+        update()
+    assert x == 999
+    update()
+    assert x == 1099
+
+
+def test_a_python_value_changed_from_outside_is_noticed():
+    x, options = torch.zeros(()), {"step": 1.0}
+    compiled = native(lambda: x.add_(options["step"]))
+    assert compiled.stale() is None
+    options["step"] = 2.0
+    assert compiled.stale() == "update"
+    assert x == 0
+
+
+def test_a_literal_tensor_starts_afresh_at_each_call():
+    x = torch.zeros(2)
+    step = native(lambda: x.add_(torch.tensor([1.0, 2.0]).add_(1))).steps["update"]
+    step()
+    step()
+    assert x.tolist() == [4, 6]
+
+
+def learner(make_optimizer):
+    torch.manual_seed(0)
+    network = nn.Sequential(nn.BatchNorm1d(3), nn.Linear(3, 8), nn.Dropout(0.5), nn.Linear(8, 1))
+    optimizer, x = make_optimizer(network.parameters(), torch.tensor(0.01)), torch.randn(5, 3)
+
+    def update():
+        network(x).square().mean().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return network, optimizer, update
+
+
+OPTIMIZERS = [
+    torch.optim.Adam,
+    torch.optim.AdamW,
+    torch.optim.NAdam,
+    torch.optim.RMSprop,
+    torch.optim.Adagrad,
+    functools.partial(torch.optim.SGD, momentum=0.9, weight_decay=0.1),
+]
+
+
+@pytest.mark.parametrize("make_optimizer", OPTIMIZERS)
+def test_recording_changes_no_weight_statistic_optimizer_state_or_generator(make_optimizer):
+    network, optimizer, update = learner(make_optimizer)
+    weights, generator = copy.deepcopy(network.state_dict()), torch.get_rng_state()
+    prime(optimizer)
+    state = copy.deepcopy(optimizer.state_dict()["state"])
+    record(update)
+    torch.testing.assert_close(network.state_dict(), weights, rtol=0, atol=0)
+    torch.testing.assert_close(optimizer.state_dict()["state"], state, rtol=0, atol=0)
+    assert torch.equal(torch.get_rng_state(), generator)
+
+
+@pytest.mark.parametrize("make_optimizer", OPTIMIZERS)
+def test_a_tape_trains_as_the_function_does_under_a_changing_rate(make_optimizer):
+    def trained(*, taped):
+        network, optimizer, update = learner(make_optimizer)
+        step = native(update, optimizers=[optimizer]).steps["update"] if taped else update
+        for _ in range(11):
+            with torch.set_grad_enabled(not taped):
+                step()
+            optimizer.param_groups[0]["lr"].mul_(0.8)
+        return network.state_dict()
+
+    torch.testing.assert_close(trained(taped=True), trained(taped=False), rtol=1e-4, atol=1e-5)
+
+
+def test_an_optimizer_that_branches_on_its_step_count_is_refused():
+    _, optimizer, update = learner(torch.optim.RAdam)
+    with pytest.raises(UncapturableError, match="Python value"):
+        native(update, optimizers=[optimizer])

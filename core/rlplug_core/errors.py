@@ -1,7 +1,7 @@
 """The errors that users see. Each message names the cause and, where there is one, the fix."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class RlplugError(Exception):
@@ -20,11 +20,12 @@ class RunError(RlplugError):
     """A run failed after it had started. Its last checkpoint is intact."""
 
 
-def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
-    """The error for a name that is not among `known`, with the nearest one if any is close."""
+def unknown(kind: str, name: str, known: Iterable[str], meant: Sequence[str] = ()) -> UsageError:
+    """The error for a name that is not among `known`, with what was `meant` or the nearest."""
     by_lower_case = {option.lower(): option for option in sorted(known)}
-    if close := difflib.get_close_matches(name.lower(), by_lower_case, n=1):
-        hint = f"Did you mean {by_lower_case[close[0]]!r}?"
+    close = [by_lower_case[key] for key in difflib.get_close_matches(name.lower(), by_lower_case)]
+    if guesses := meant or close:
+        hint = f"Did you mean {guesses[0]!r}?"
     elif by_lower_case:
         hint = f"Choose from: {', '.join(by_lower_case.values())}."
     else:

@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import difflib
 import sys
 import tomllib
 import types
@@ -79,7 +80,7 @@ def build(cls: type[T], values: Mapping[str, Any], kind: str = "setting") -> T:
         elif rest:
             converted.setdefault(rest, {})[name] = _convert(value, Any)
         else:
-            raise unknown(kind, name, fields)
+            raise unknown(kind, name, fields, meant=_described_as(name, fields))
     try:
         return cls(**converted)
     except (TypeError, ValueError) as error:  # from a plugin's own attrs validator
@@ -148,6 +149,13 @@ def spell(hint: Any) -> str:
     if origin is dict:
         return "a table"
     return "none" if origin is types.NoneType else _NOUNS.get(origin, "any value")
+
+
+def _described_as(name: str, fields: Mapping[str, "attrs.Attribute[Any]"]) -> list[str]:
+    """The field, if any, whose help reads like `name`: "learning_rate" finds lr."""
+    by_help = {field.metadata.get("help", "").lower(): key for key, field in fields.items()}
+    close = difflib.get_close_matches(name.replace("_", " "), by_help, n=1, cutoff=0.8)
+    return [by_help[text] for text in close]
 
 
 def _convert(value: Any, hint: Any) -> Any:

@@ -50,7 +50,7 @@ class Checkpoints:
             "metrics_bytes": self._folder.settle_metrics(),
             "compiled": run.compiled,
             "optimizers": _optimizer_kinds(run),
-            "replay_slots": self._replay.slots if self._replay else 0,
+            "sizes": self._sizes(),
         }
         storage.save(self._path, state)
         self._segments = segments
@@ -83,8 +83,13 @@ class Checkpoints:
         kinds = _optimizer_kinds(self._run)
         if state.get("optimizers", kinds) != kinds:
             raise ValueError(f"its optimisers are {state['optimizers']}, not {kinds}")
-        if self._replay and state.get("replay_slots", self._replay.slots) != self._replay.slots:
-            raise ValueError("it has another buffer_size")
+        for name, size in state.get("sizes", {}).items():
+            if size != self._sizes()[name]:
+                raise ValueError(f"it has another {name}")
+
+    def _sizes(self) -> dict[str, int]:
+        slots = self._replay.slots if self._replay else 0
+        return {"num_envs": self._run.settings.num_envs, "buffer_size": slots}
 
     def _save_replay(self, replay: Replay) -> list[tuple[int, int]]:
         segments = [(start, stop) for start, stop in self._segments if stop > replay.oldest]

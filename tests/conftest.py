@@ -1,0 +1,62 @@
+import sys
+from typing import NamedTuple
+
+import pytest
+from hypothesis import settings
+
+from rlplug.cli import main
+
+settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
+settings.load_profile("repeatable")
+
+
+class Outcome(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def workdir(tmp_path, monkeypatch):
+    """An empty working directory."""
+    folder = tmp_path / "work"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    monkeypatch.setattr(sys, "path", [*sys.path])  # the gym family appends the working directory
+    return folder
+
+
+@pytest.fixture
+def cli(workdir, monkeypatch, capsys):
+    """Runs `rlplug` in this process, on arguments split at spaces."""
+    monkeypatch.setattr("rlplug.cli.terminal.out._width", 200)
+
+    def run(arguments):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["rlplug", *arguments.split()])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return Outcome(stop.value.code or 0, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    """Lays out a one-module distribution as an installer would, with one entry point."""
+    modules = []
+
+    def lay_out(distribution, group, name, source, attribute=""):
+        site, module = tmp_path / f"site-{distribution}", distribution.replace("-", "_")
+        info = site / f"{module}-1.0.dist-info"
+        info.mkdir(parents=True)
+        (info / "METADATA").write_text(f"Name: {distribution}\nVersion: 1.0\n")
+        target = f"{module}:{attribute}" if attribute else module
+        (info / "entry_points.txt").write_text(f"[rlplug.{group}]\n{name} = {target}\n")
+        (site / f"{module}.py").write_text(source)
+        monkeypatch.syspath_prepend(site)
+        modules.append(module)
+
+    yield lay_out
+    for module in modules:
+        sys.modules.pop(module, None)

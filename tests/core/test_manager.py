@@ -1,0 +1,45 @@
+from types import SimpleNamespace
+
+import pytest
+
+from rlplug import UsageError, hookimpl
+from rlplug_core.manager import Plugins
+
+ARGUMENTS = {"spec": None, "settings": None, "run": None}
+
+
+def plugin(**functions):
+    return SimpleNamespace(**{name: hookimpl(function) for name, function in functions.items()})
+
+
+def test_the_last_named_plugin_wins_and_a_wrapper_sees_its_result():
+    class Wrapper:
+        @hookimpl(wrapper=True)
+        def build_networks(self):
+            return (yield) | {"wrapped": True}
+
+    first = plugin(build_networks=lambda: {"by": "first"})
+    last = plugin(build_networks=lambda: {"by": "last"})
+    plugins = Plugins([("first", first), ("wrapper", Wrapper()), ("last", last)])
+    assert plugins.require("build_networks", **ARGUMENTS) == {"by": "last", "wrapped": True}
+
+
+@pytest.mark.parametrize(
+    ("hooks", "cause"),
+    [
+        (plugin(build_network=lambda: None), "Did you mean 'build_networks'"),
+        (plugin(build_networks=lambda spec=None: {}), "'spec' of build_networks has a default"),
+        (plugin(build_networks=lambda *, spec: {}), "keyword-only"),
+        (plugin(build_networks=lambda env: {}), "is not one of spec, settings, run"),
+        (plugin(build_networks=lambda **rest: {}), "is not one of"),
+        ("no_such_module", "No module named 'no_such_module'"),
+    ],
+)
+def test_a_hook_that_could_not_work_is_refused(hooks, cause):
+    with pytest.raises(UsageError, match=f"mine is broken.*{cause}"):
+        Plugins([("mine", hooks)])
+
+
+def test_a_hook_that_nobody_answers_is_named():
+    with pytest.raises(UsageError, match=r"\(mine\) answers the build_networks hook"):
+        Plugins([("mine", plugin(make_env=lambda: None))]).require("build_networks", **ARGUMENTS)

@@ -1,0 +1,71 @@
+import pytest
+
+import rlplug
+from tests.support.training import files_in, train
+from tests.support.user_envs import DOORS, WALK, WINDOWED, Walk, Windowed
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    out = tmp_path_factory.mktemp("run")
+    return train("dqn", WALK, out, {"normalize_obs": True}, options={"length": 3})
+
+
+@pytest.mark.parametrize("epsilon", [0, 0.5])
+def test_an_episode_depends_on_its_seed_alone(run, epsilon):
+    many = rlplug.evaluate(run, env=WALK, episodes=20, epsilon=epsilon).returns
+    few = rlplug.evaluate(run, env=WALK, episodes=3, seed=17, epsilon=epsilon).returns
+    assert many[17:] == few
+    assert len(set(many)) == 20
+
+
+def test_an_epsilon_of_one_is_the_random_baseline(run):
+    noisy = rlplug.evaluate(run, env=WALK, episodes=5, epsilon=1, baselines=True)
+    assert noisy.returns == noisy.baselines["random"].returns
+    assert noisy.returns != rlplug.evaluate(run, env=WALK, episodes=5).returns
+
+
+def test_random_actions_respect_masks():
+    assert len(rlplug.evaluate(env=DOORS, policy="random", episodes=20).returns) == 20
+
+
+def test_evaluation_keeps_the_runs_options_and_changes_no_file(run):
+    before = files_in(run)
+    assert rlplug.evaluate(run, env=WALK, episodes=2).returns == run.evaluation.returns
+    assert rlplug.evaluate(run, env=WALK, options={"length": 9}, episodes=2).mean < (
+        run.evaluation.mean
+    )
+    assert files_in(run) == before
+
+
+def test_an_endless_episode_is_capped_and_counted(run):
+    endless = rlplug.evaluate(run, env=WALK, options={"length": -1}, episodes=2, max_steps=3)
+    assert (endless.capped, endless.returns) == (2, run.evaluation.returns)
+    assert run.evaluation.capped == 0
+
+
+def test_there_is_a_cap_even_if_none_is_asked_for():
+    assert rlplug.evaluate(env=WALK, options={"length": -1}, policy="random", episodes=1).capped
+
+
+def test_an_attribute_of_a_users_environment_is_not_taken_for_its_time_limit(run):
+    class Misleading(Walk):
+        max_steps = 2
+
+    assert rlplug.evaluate(run, env=lambda: Misleading(3), episodes=2).returns == (
+        run.evaluation.returns
+    )
+
+
+def test_rendered_episodes_score_as_others_do(monkeypatch):
+    monkeypatch.setattr(Windowed, "shown", [])
+    shown, plain = (
+        rlplug.evaluate(env=WINDOWED, policy="random", episodes=2, render=render).returns
+        for render in (True, False)
+    )
+    assert (shown, len(Windowed.shown)) == (plain, 14)
+
+
+def test_an_environment_with_other_spaces_is_refused(run):
+    with pytest.raises(rlplug.UsageError, match=r"Box\[2\].*gym:CartPole-v1 has .*Box\[4\]"):
+        rlplug.evaluate(run, env="CartPole-v1")

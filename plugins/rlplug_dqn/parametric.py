@@ -1,6 +1,6 @@
 """Q(s, a) for actions that are feature vectors. In a plain Discrete space they are one-hot.
 
-Each network takes observations and candidates [rows, count, features], and gives [rows, count, ...].
+Networks take observations and candidates [rows, count, features], and give [rows, count, ...].
 """
 
 import math

@@ -30,6 +30,7 @@ class GymBatch(Simulator):
         self.extras = {key: np.zeros(count, np.float32) for key in extras}
         self.envs = [make() for _ in range(count)]
         self._lone_array = not spec.leaves[0].path and not spec.masked
+        self._unmasked = bool(spec.choices) and not spec.masked
 
     def reset(self, index: int, seed: int) -> None:
         try:
@@ -53,6 +54,8 @@ class GymBatch(Simulator):
                     lone[index] = obs
                 else:
                     self._write(index, obs, info)
+                if self._unmasked and "action_mask" in info:
+                    raise LookupError("its info has an 'action_mask' after step but not reset")
                 for key, column in self.extras.items():
                     if key not in info:
                         raise LookupError(f"its info has no {key!r}")

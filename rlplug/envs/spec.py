@@ -119,8 +119,7 @@ class Spec:
             seen["candidates"][row, :count] = np.reshape(features, (count, self.action_features))
         legal[:count], legal[count:] = True, False
         if mask is not None:
-            by_part = isinstance(mask, tuple | list) and len(mask) and np.ndim(mask[0])
-            flat = np.concatenate(mask, axis=None) if by_part else np.ravel(mask)
+            flat = _flatten_mask(mask)
             if len(flat) not in (count, len(legal)):
                 raise ValueError(f"the action mask has {len(flat)} entries, not {count}")
             legal[:count] = flat[:count]
@@ -153,3 +152,10 @@ class Spec:
         features = f" with {self.action_features} features each" if self.action_features else ""
         observations, actions = outline(self.observations), outline(self.actions)
         return f"observations {observations} and {masked}actions {actions}{features}"
+
+
+def _flatten_mask(mask: Any) -> Array:
+    """Gymnasium masks a MultiDiscrete with tuples of arrays, nested as deep as it has axes."""
+    if isinstance(mask, tuple | list) and mask and not np.isscalar(mask[0]):
+        return np.concatenate([_flatten_mask(part) for part in mask])
+    return np.ravel(mask)

@@ -49,14 +49,17 @@ class WorkerBatch(Simulator):
     def reset(self, index: int, seed: int) -> None:
         worker = self._owner[index]
         worker.ask([index - worker.rows.start, seed])
-        worker.wait()
+        if failure := worker.answer():
+            raise failure
 
     def step(self, actions: Array) -> None:
         self._actions[...] = actions
         for worker in self._workers:
             worker.ask(None)
-        for worker in self._workers:
-            worker.wait()
+        # Hear them all first: an answer left unread would be taken for that to the next request.
+        for failure in [worker.answer() for worker in self._workers]:
+            if failure:
+                raise failure
 
     def close(self) -> None:
         for worker in self._workers:
@@ -113,10 +116,10 @@ class _Worker:
         far_end.close()
 
     def ask(self, request: Any) -> None:
-        with contextlib.suppress(ConnectionError):  # `wait` reports a dead worker
+        with contextlib.suppress(ConnectionError):  # `answer` reports a dead worker
             self.pipe.send_bytes(json.dumps(request).encode())
 
-    def wait(self) -> None:
+    def answer(self) -> EnvFailure | None:
         try:
             failure = json.loads(self.pipe.recv_bytes())
         except (EOFError, ConnectionError):
@@ -125,8 +128,7 @@ class _Worker:
             end = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited ({code})"
             held = f"environments {self.rows.start} to {self.rows.stop - 1}"
             failure = [0, f"is gone: the worker process with {held} {end}"]
-        if failure:
-            raise EnvFailure(self.rows.start + failure[0], failure[1])
+        return EnvFailure(self.rows.start + failure[0], failure[1]) if failure else None
 
 
 def _shared(array: Array) -> Array:

@@ -21,7 +21,9 @@ _KINDS: dict[str, Any] = {
 
 
 def optimizer_for(network: nn.Module, settings: Settings) -> Optimizer:
-    options = {"lr": settings.lr, "weight_decay": settings.weight_decay}
+    # A lone scalar, such as a log temperature, is no weight: decay would only bias it.
+    decays = any(weight.ndim for weight in network.parameters())
+    options = {"lr": settings.lr, "weight_decay": settings.weight_decay if decays else 0.0}
     if settings.optimizer != "sgd":
         options["eps"] = settings.optimizer_eps
     optimizer: Optimizer = _KINDS[settings.optimizer](network.parameters(), **options)

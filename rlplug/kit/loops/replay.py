@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rlplug.envs.gym_batch import EnvFailure
 from rlplug.envs.simulator import Array
 from rlplug.kit.batch import Batch, Seen, Update
 from rlplug.kit.loops.base import Agent, Loop, UpdateFunction, settings_for
@@ -85,6 +86,8 @@ class ReplayLoop(Loop):
                 self._train()
 
     def _store(self, transition: Mapping[str, Array]) -> None:
+        if self.settings.irregular_time and (durations := transition["time_diff"]).min() < 0:
+            raise EnvFailure(int(durations.argmin()), "gave a negative time_diff")
         self.replay.add(transition)
         if self.settings.normalize_reward:
             self.rewards.observe(transition["reward"][None], transition["ended"][None])
@@ -93,7 +96,9 @@ class ReplayLoop(Loop):
         settings, clock = self.settings, self.run.clock
         moves = clock.steps // settings.target_every if settings.target_every else clock.updates + 1
         if moves > self._target_moves:
-            self._target_moves, self._target_share[()] = moves, settings.tau
+            # A hard copy from burn-in may still be waiting for a delayed actor's turn.
+            share = max(settings.tau, self._target_share.item())
+            self._target_moves, self._target_share[()] = moves, share
         burning_in = clock.updates < settings.reward_burnin
         self._bootstrapping[()] = not burning_in
         if burning_in:

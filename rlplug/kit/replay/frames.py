@@ -9,7 +9,7 @@ from rlplug.kit.memory import unwritten
 
 
 class Frames:
-    """Each slot holds the frame that its step added; an episode's first observation is set aside."""
+    """A slot holds the frame that its step added; an episode's first observation is set aside."""
 
     def __init__(self, example: Array, rows: int, depth: int) -> None:
         self._envs, self._shape = len(example), example.shape[1:]

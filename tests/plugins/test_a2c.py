@@ -4,7 +4,6 @@ import pytest
 
 from tests.support.toys import Swap, assert_close, batch_of, box, build, counter, table
 
-
 ONE_TO_THREE = [[0, math.log(3)]]
 
 

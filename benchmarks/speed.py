@@ -4,6 +4,7 @@ Run it on a quiet machine, with `make bench`. Contestants take turns, and the me
 """
 
 import argparse
+import collections
 import json
 import os
 import statistics
@@ -16,12 +17,13 @@ from pathlib import Path
 from workloads import WORKLOADS, Workload
 
 RLPLUG = str(Path(sys.executable).with_name("rlplug"))
-PEERS = {"stable_baselines3": "SB3", "sbx": "SBX"}
+COLUMNS = {"stable_baselines3": "SB3", "sb3_contrib": "SB3", "sbx": "SBX"}
 
 
 def command_for(workload: Workload, out: Path) -> list[str]:
     """Logging and checkpoints stay on. Periodic evaluation is off, as it is for the peers."""
-    settings = {**workload.settings, "compile": "on", "eval_every": 0, "eval_episodes": 1}
+    settings = {**workload.settings, "normalize_obs": False, "compile": "on"}
+    settings |= {"eval_every": 0, "eval_episodes": 1}
     command = [RLPLUG, "run", "--algo", workload.algo, "--env", workload.env, "--no-preset"]
     command += ["--steps", str(workload.warmup + workload.steps), "--out", str(out)]
     return command + [f"--set={name}={json.dumps(value)}" for name, value in settings.items()]
@@ -43,20 +45,19 @@ def time_peer(python: str, library: str, name: str) -> float:
     return float(subprocess.run(command, check=True, capture_output=True).stdout.split()[-1])
 
 
-def throughput(names: list[str], python: str, peers: list[str], repeats: int) -> None:
-    print(f"| Workload | {' | '.join(PEERS[peer] for peer in peers)} | rlplug | Ratio |")
-    print("|---" + "|---:" * (len(peers) + 2) + "|")
+def throughput(names: list[str], python: str, repeats: int) -> None:
+    print("| Workload | SB3 | SBX | rlplug | Over the faster |\n|---|---:|---:|---:|---:|")
     for name in names:
-        workload = WORKLOADS[name]
-        rates = {contestant: [] for contestant in ["rlplug", *peers]}
+        workload, rates = WORKLOADS[name], collections.defaultdict(list)
         for _ in range(repeats):
             rates["rlplug"].append(time_rlplug(workload))
-            for peer in set(peers) & set(workload.peers):
-                rates[peer].append(time_peer(python, peer, name))
-        print(name, rates, file=sys.stderr)
-        ours, *theirs = (statistics.median(found or [0]) for found in rates.values())
-        cells = " | ".join(f"{rate:,.0f}" if rate else "" for rate in [*theirs, ours])
-        print(f"| {workload.title} | {cells} | {ours / max(theirs):.1f}x |", flush=True)
+            for peer in workload.peers:
+                rates[COLUMNS[peer]].append(time_peer(python, peer, name))
+        print(name, dict(rates), file=sys.stderr)
+        median = {contestant: statistics.median(found) for contestant, found in rates.items()}
+        cells = [f"{median[c]:,.0f}" if c in median else "" for c in ("SB3", "SBX", "rlplug")]
+        ratio = median.pop("rlplug") / max(median.values())
+        print(f"| {workload.title} | {' | '.join(cells)} | {ratio:.1f}x |", flush=True)
 
 
 def seconds_until_training(cache: str) -> float:
@@ -92,11 +93,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", help=f"any of: {', '.join(WORKLOADS)}, start-up")
     parser.add_argument("--python", default=".peers/bin/python", help="where the peers are")
-    parser.add_argument("--peers", nargs="+", default=list(PEERS), choices=PEERS)
     parser.add_argument("--repeats", type=int, default=3)
     asked = parser.parse_args()
     chosen = asked.workloads or [*WORKLOADS, "start-up"]
     if timed := [name for name in chosen if name != "start-up"]:
-        throughput(timed, asked.python, asked.peers, asked.repeats)
+        throughput(timed, asked.python, asked.repeats)
     if "start-up" in chosen:
         start_up(asked.repeats)

@@ -68,7 +68,7 @@ class Settings(NetworkSettings):
     schedule_episodes: int | None = setting(None, "The same, for a budget in episodes.", least=1)
     num_envs: int = setting(1, "Environments stepped together.", within=(1, 65_536))
     workers: int = setting(0, "Processes that step the environments. 0: this one.", within=(0, 512))
-    normalize_obs: bool = setting(False, "Standardise inputs by their running mean and deviation.")
+    normalize_obs: bool = setting(True, "Standardise inputs by their running mean and deviation.")
     obs_clip: float = setting(10.0, "Bound on standardised inputs.", above=0)
     obs_log_scale: float | None = setting(
         None, "Feed sign(x) log(1 + |x| / this) for heavy-tailed inputs.", above=0
@@ -81,7 +81,8 @@ class Settings(NetworkSettings):
     eval_every: int | None = setting(
         None, "Evaluation interval. 0: never. None: 10 a run.", least=0
     )
-    eval_episodes: int = setting(10, "Episodes in each evaluation.", within=(1, 1_000_000))
+    eval_after: int = setting(0, "Steps that pass before any evaluation.", least=0)
+    eval_episodes: int = setting(20, "Episodes in each evaluation.", within=(1, 1_000_000))
     eval_max_steps: int | None = setting(
         None, "Cap on an evaluation episode. None: its time limit, or else 10,000.", least=1
     )
@@ -154,7 +155,6 @@ class RolloutSettings(Settings):
     optimizer_eps: float = with_default(Settings, "optimizer_eps", 1e-5)
     max_grad_norm: float | None = with_default(Settings, "max_grad_norm", 0.5)
     num_envs: int = with_default(Settings, "num_envs", 8)
-    normalize_obs: bool = with_default(Settings, "normalize_obs", True)
     normalize_reward: bool = with_default(Settings, "normalize_reward", True)
     rollout_steps: int = setting(128, "Steps of each environment in a rollout.", within=(1, 2**20))
     epochs: int = setting(10, "Passes over each rollout.", within=(1, 1_000))

@@ -31,7 +31,7 @@ def test_each_addon_changes_what_sac_learns(tmp_path, name):
 def test_the_algorithm_trains_on_the_family(tmp_path, monkeypatch):
     modules = {"q": example("rlplug_q"), "poles": example("rlplug_poles")}
 
-    def find(group, name):
+    def find(group, name, packages=()):
         return registry.Plugin(name, "rlplug", group.card_for(modules[name]))
 
     monkeypatch.setattr(registry.Group, "find", find)

@@ -65,6 +65,7 @@ class Card:
 class Algorithm(Card):
     settings: type | None = None  # a subclass of rlplug.Settings
     actions: tuple[ActionKind, ...] = ACTION_KINDS
+    candidates: bool = False  # whether it looks at info["action_features"]
 
 
 @attrs.frozen(kw_only=True)

@@ -97,6 +97,7 @@ def _card(summary: str, settings: type[Settings], hooks: str = "agent") -> Algor
         hooks=f"rlplug_dqn.{hooks}",
         settings=settings,
         actions=("discrete",),
+        candidates=settings is ParametricSettings,
         presets=_PRESETS,
     )
 

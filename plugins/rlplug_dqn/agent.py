@@ -19,11 +19,6 @@ MOST_REPORTED_ACTIONS = 32
 
 @hookimpl
 def build_networks(spec: kit.Spec, settings: Settings) -> kit.Networks:
-    if spec.action_features:
-        raise UsageError(
-            'This environment describes its actions in info["action_features"], which only '
-            "parametric-dqn can see."
-        )
     network = Dueling if settings.dueling else kit.Network
     return {"q": network(spec, settings.of("q"), spec.action_size, *value_shape(settings))}
 

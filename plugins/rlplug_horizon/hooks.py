@@ -1,11 +1,9 @@
 """What a Horizon run does beyond its algorithm's settings."""
 
 import logging
-import sys
 from collections.abc import Generator, Mapping
 from typing import Any
 
-import attrs
 import torch
 from torch import nn
 
@@ -13,17 +11,6 @@ from rlplug import Trainer, UsageError, hookimpl, kit
 from rlplug_horizon import Settings
 
 log = logging.getLogger("rlplug.horizon")
-
-
-@hookimpl(wrapper=True)
-def build_optimizers(run: kit.Run) -> Generator[None, kit.Optimizers, kit.Optimizers]:
-    """Spare SAC's temperature the networks' weight decay, which would pull it towards 1."""
-    optimizers = yield
-    own = run.settings.networks.get("temperature", {})
-    if "temperature" in optimizers and "weight_decay" not in own:
-        for group in optimizers["temperature"].param_groups:
-            group["weight_decay"] = 0.0
-    return optimizers
 
 
 @hookimpl(wrapper=True)
@@ -77,4 +64,4 @@ class WindingDown:
             last = max(self._solved_after + more, 1)  # a budget is never 0
             self._clock.max_episodes = min(self._clock.max_episodes, last)
         if not self._settings.train_after_solved:
-            self._loop.settings = attrs.evolve(self._loop.settings, train_every=sys.maxsize)
+            self._loop.learning = False

@@ -79,6 +79,7 @@ def _table(file: File, model: Model) -> Table:
         "train_every": details.train_every_ts,
         "updates_per_train": details.num_train_batches,
         "eval_every": details.test_every_ts,
+        "eval_after": details.test_after_ts,
         "eval_episodes": details.avg_over_num_episodes,
         "horizon": {
             "solved_at": details.solved_reward_threshold,
@@ -109,6 +110,7 @@ def _with_total_updates(table: Table, details: RunDetails) -> Table:
         "train_every": 1,
         "updates_per_train": 1,
         "eval_every": math.ceil(details.test_every_ts / settings["batch_size"]),
+        "eval_after": details.test_after_ts // settings["batch_size"],
     }
     steps = settings["warmup_steps"] + details.num_train_batches
     return table | {"episodes": None, "steps": steps, "settings": settings | pace}
@@ -125,9 +127,6 @@ def _unapplied(file: File, model: Model, document: Mapping[str, Any]) -> list[st
         "run_details.offline_train_epochs (needs logged data)": details.offline_train_epochs,
         "run_details.offline_num_batches_per_epoch (needs logged data)": (
             details.offline_num_batches_per_epoch
-        ),
-        "run_details.test_after_ts (evaluation starts earlier)": (
-            details.test_after_ts >= details.test_every_ts
         ),
         "run_details.render (use --render)": details.render,
     }

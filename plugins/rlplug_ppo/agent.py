@@ -3,13 +3,19 @@
 import torch
 from torch import Tensor
 
-from rlplug import Trainer, hookimpl, kit
+from rlplug import Trainer, UsageError, hookimpl, kit
 from rlplug.kit import Batch, Update
 from rlplug_ppo import Settings
 
 
 @hookimpl
 def build_networks(spec: kit.Spec, settings: Settings) -> kit.Networks:
+    for name in ("dropout", "batch_norm", "noisy"):
+        if getattr(settings.of("actor"), name):
+            raise UsageError(
+                f"{name} would change the actor between acting and learning, which ppo's ratio "
+                f"would take for a change of policy. The critic can have it: networks.critic.{name}"
+            )
     return kit.actor_and_critic(spec, settings, settings.log_std)
 
 

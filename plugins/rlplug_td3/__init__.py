@@ -38,8 +38,6 @@ class Settings(ReplaySettings):
             raise UsageError(
                 f"noise must be normal, ou, none or such as ou_0.2, not {self.noise!r}."
             )
-        if self.action_layer > len(self.networks.get("critic", {}).get("hidden", self.hidden)):
-            raise UsageError("action_layer is beyond the critic's hidden layers.")
 
     def exploration(self) -> tuple[str, float]:
         """The kind of noise, and its first deviation."""
@@ -52,6 +50,10 @@ class DdpgSettings(Settings):
     critics: int = with_default(Settings, "critics", 1)
     actor_every: int = with_default(Settings, "actor_every", 1)
     target_noise: float = with_default(Settings, "target_noise", 0.0)
+    # With one critic, the actor easily sticks where tanh saturates. These keep it away.
+    noise_std: float = with_default(Settings, "noise_std", 0.3)
+    action_penalty: float = with_default(Settings, "action_penalty", 0.1)
+    n_step: int = with_default(Settings, "n_step", 3)
 
 
 _PRESETS = presets_beside(__file__)

@@ -10,7 +10,7 @@ import attrs
 import torch
 from torch import Tensor, nn
 
-from rlplug import Trainer, hookimpl, kit
+from rlplug import Trainer, UsageError, hookimpl, kit
 from rlplug.kit import Batch, Choice, Seen, Update
 from rlplug_td3 import Settings
 
@@ -36,7 +36,8 @@ class Critic(nn.Module):
 
     def __init__(self, spec: kit.Spec, settings: Settings) -> None:
         super().__init__()
-        depth = settings.action_layer
+        if (depth := settings.action_layer) > len(settings.hidden):
+            raise UsageError(f"action_layer ({depth}) is beyond the critic's hidden layers.")
         self.encoder = kit.Encoder(spec, settings)
         self.state = kit.mlp(self.encoder.size, None, settings, slice(depth))
         width = [self.encoder.size, *settings.hidden][depth] + spec.action_size

@@ -162,6 +162,10 @@ def eval_(
     max_steps: Annotated[
         int | None, Option(help="Stop each episode after this many steps.")
     ] = None,
+    reset: Annotated[
+        list[str] | None,
+        Option(metavar="KEY=VALUE", help="An option for reset. Episodes take them in turn."),
+    ] = None,
     render: Annotated[bool, Option("--render", help="Show the episodes in a window.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -177,6 +181,7 @@ def eval_(
             seed=seed,
             epsilon=epsilon,
             max_steps=max_steps,
+            reset_options=[_assignments("--reset", [text]) for text in reset or []],
             baselines=baselines,
             render=render,
         )

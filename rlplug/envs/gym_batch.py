@@ -29,12 +29,15 @@ class GymBatch(Simulator):
         super().__init__(spec, count)
         self.extras = {key: np.zeros(count, np.float32) for key in extras}
         self.envs = [make() for _ in range(count)]
+        self.reset_options: Callable[[int], dict[str, Any] | None] = lambda seed: None
         self._lone_array = not spec.leaves[0].path and not spec.masked
         self._unmasked = bool(spec.choices) and not spec.masked
 
     def reset(self, index: int, seed: int) -> None:
         try:
-            self._write(index, *self.envs[index].reset(seed=seed))
+            options = self.reset_options(seed)
+            asked = {} if options is None else {"options": options}
+            self._write(index, *self.envs[index].reset(seed=seed, **asked))
         except Exception as error:
             raise EnvFailure(index, _raised(error)) from error
 

@@ -73,6 +73,8 @@ class SimulatorEnv(gymnasium.Env[Any, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
+        if options:
+            raise ValueError(f"This environment takes no reset options, but got {options}.")
         self.simulator.reset(0, int(self.np_random.integers(2**31)) if seed is None else seed)
         self._running = True
         return self._observe()

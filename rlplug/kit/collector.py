@@ -24,6 +24,8 @@ Store = Callable[[Mapping[str, Array]], None]
 class Collector:
     """Write `action`, `log_prob` and `played` for what is in `seen`, then call `step`."""
 
+    exempt_from_guard = True  # no compiled function steps an environment
+
     def __init__(self, envs: Simulator, name: str, clock: Clock, rng: np.random.Generator) -> None:
         self.envs, self.seen = envs, envs.seen
         self._name, self._clock, self._rng, self._checks = name, clock, rng, Checks(envs)
@@ -129,5 +131,5 @@ class Collector:
 def diverged(where: str, step: int) -> RunError:
     return RunError(
         f"Training diverged by step {step:,}: NaN or infinity in {where}. "
-        "Try a lower lr, max_grad_norm, normalize_obs or normalize_reward."
+        "Try a lower lr, or set max_grad_norm or normalize_reward."
     )

@@ -13,7 +13,7 @@ from rlplug.kit.batch import Batch
 from rlplug.kit.metrics import Metrics
 from rlplug.kit.optimizers import check_ownership, load_state, state_of, weights_of
 from rlplug.settings import Settings
-from rlplug_core.errors import UsageError
+from rlplug_core.errors import UsageError, unknown
 
 M = TypeVar("M", bound=nn.Module)
 Term = Callable[[Batch], Tensor]
@@ -80,6 +80,12 @@ class Learner:
                 self._step(name, role)
         for weight in weights:
             weight.grad = None
+
+    def require_terms_used(self) -> None:
+        """Once every update has run: a term for a loss that none has would do nothing."""
+        losses = [name.removesuffix("_loss") for name in self.metrics if name.endswith("_loss")]
+        for name in {name for terms in self.terms for name in terms}.difference(losses):
+            raise UsageError(f"An add-on's term does not fit. {unknown('loss', name, losses)}")
 
     def target_of(self, network: M) -> M:
         """A frozen copy of `network`, which `update_targets` moves towards it."""

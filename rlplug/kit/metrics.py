@@ -1,6 +1,6 @@
 """Numbers that an update reports. They stay tensors, and add up, until they are logged."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
@@ -18,6 +18,9 @@ class Metrics:
     def __init__(self, device: torch.device) -> None:
         self._free = [torch.zeros(2, device=device) for _ in range(MOST_METRICS)]
         self._slots: dict[str, Tensor] = {}  # sum and count
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._slots)
 
     def add(self, name: str, value: Tensor) -> None:
         mean = value.detach().float().mean()

@@ -13,6 +13,7 @@ from rlplug.kit.clock import Clock
 from rlplug.kit.run import Run
 from rlplug.runs.plan import Plan
 from rlplug_core import registry
+from rlplug_core.cards import Algorithm
 from rlplug_core.errors import UsageError, describe, unknown
 from rlplug_core.hooks import Trainer
 from rlplug_core.manager import Plugins
@@ -63,16 +64,21 @@ def assemble(
 
 
 def require_fit(plan: Plan, spec: Spec) -> None:
-    kind, algorithm = spec.action_kind, plan.algorithm
-    if kind not in algorithm.card.actions:
-        fitting = [
-            other.name for other in registry.ALGORITHMS.working() if kind in other.card.actions
-        ]
-        raise UsageError(
-            f"{algorithm.name} takes {' or '.join(algorithm.card.actions)} actions, but those of "
-            f"{plan.env_name} are {kind}: {spec.actions}. "
-            f"These fit: {', '.join(fitting) or 'none'}."
+    def fits(card: Algorithm) -> bool:
+        return spec.action_kind in card.actions and (card.candidates or not spec.action_features)
+
+    name, card = plan.algorithm.name, plan.algorithm.card
+    if fits(card):
+        return
+    if spec.action_kind in card.actions:
+        problem = f'cannot see the info["action_features"] that describe {plan.env_name}\'s actions'
+    else:
+        problem = (
+            f"takes {' or '.join(card.actions)} actions, but those of {plan.env_name} are "
+            f"{spec.action_kind}: {spec.actions}"
         )
+    fitting = [other.name for other in registry.ALGORITHMS.working() if fits(other.card)]
+    raise UsageError(f"{name} {problem}. These fit: {', '.join(fitting) or 'none'}.")
 
 
 def threads_for(run: Run) -> int:

@@ -39,6 +39,7 @@ def evaluate(
     seed: int = 0,
     epsilon: float = 0.0,
     max_steps: int | None = None,
+    reset_options: Sequence[Mapping[str, Any]] = (),
     baselines: bool = False,
     render: bool = False,
     addons: Sequence[Any] = (),
@@ -46,6 +47,7 @@ def evaluate(
     """Play episode i on seed `seed` + i with the run's greedy policy, or the baseline `policy`.
 
     `env` and `options` override the run's own. `epsilon` mixes in uniformly random actions.
+    Episodes take the `reset_options` in turn, to play named problem instances for example.
     """
     numbers = {"episodes": episodes, "seed": seed, "epsilon": epsilon, "max_steps": max_steps}
     asked = build(_Request, numbers)
@@ -67,9 +69,13 @@ def evaluate(
         raise unknown("baseline", policy, rivals)
 
     cap = asked.max_steps or (trained.plan.settings.eval_max_steps if trained else None)
-    with contextlib.closing(
-        Evaluator(source, asked.episodes, max_steps=cap, render=render)
-    ) as judge:
+
+    def options_for(episode_seed: int) -> dict[str, Any]:
+        return dict(reset_options[(episode_seed - asked.seed) % len(reset_options)])
+
+    by_seed = options_for if reset_options else None
+    judge = Evaluator(source, asked.episodes, max_steps=cap, render=render, reset_options=by_seed)
+    with contextlib.closing(judge):
         player = trained.play if trained and policy is None else judge.baseline(str(policy))
         if render:
             scores = judge.show(

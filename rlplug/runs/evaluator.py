@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from rlplug.envs.gym_batch import GymBatch
 from rlplug.envs.simulator import Array, Simulator
 from rlplug.runs.environments import Environments
 from rlplug.runs.episodes import Player, play
@@ -26,12 +27,20 @@ class Evaluator:
         max_steps: int | None = None,
         workers: int = 0,
         render: bool = False,
+        reset_options: Callable[[int], dict[str, Any]] | None = None,
     ) -> None:
+        """`reset_options` gives, by seed, what an episode's `reset` gets as its options."""
         self._source, self._episodes = source, episodes
         self._max_steps = max_steps or source.max_steps or _CAP_WITHOUT_TIME_LIMIT
         self._window = source.shown() if render else None
         width = min(episodes, _NATIVE_AT_ONCE if source.native else _AT_ONCE)
-        self._envs = source.batch(width, workers=workers)
+        if reset_options:
+            self._envs: Simulator = GymBatch(source.make, source.spec, min(width, _AT_ONCE))
+            for batch in (self._envs, self._window):
+                if isinstance(batch, GymBatch):
+                    batch.reset_options = reset_options
+        else:
+            self._envs = source.batch(width, workers=workers)
         self.heartbeat: Callable[[], object] = lambda: None  # called at each step; it may raise
 
     def score(self, player: Player | None, seed: int, epsilon: float = 0.0) -> Scores:

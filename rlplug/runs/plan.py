@@ -24,6 +24,7 @@ _PLATFORM_HOOKS = "rlplug.kit.defaults"
 _POLICY_HOOKS = {"build_networks", "make_trainer"}
 _UPDATES_WORTH_COMPILING = 5_000
 _STEPS_WORTH_COMPILING = 150_000
+_STEPS_IN_A_TYPICAL_EPISODE = 200  # to choose intervals for a budget in episodes
 
 
 @attrs.frozen(kw_only=True)
@@ -90,7 +91,8 @@ def resolve(request: Config, make_env: Any = None, addon_objects: Sequence[Any] 
     settings = _build_settings(algorithm, values)
     if not (config.steps or config.episodes):
         config = attrs.evolve(config, steps=settings.default_steps)
-    settings = _settle(settings, config.steps or settings.default_steps)
+    guess = min((config.episodes or 0) * _STEPS_IN_A_TYPICAL_EPISODE, settings.default_steps)
+    settings = _settle(settings, config.steps or guess)
 
     if config.stop_at is not None and not settings.eval_every:
         raise UsageError("--stop-at is checked at evaluations, so eval_every must not be 0.")

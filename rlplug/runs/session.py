@@ -112,7 +112,9 @@ class Session:
                 return False
             return clock.exhausted or clock.steps // every > since // every
 
-        scores = self._evaluate() if due(self.evaluated, settings.eval_every) else {}
+        # Intervals that end within `eval_after` count as already evaluated.
+        evaluated = max(self.evaluated, min(settings.eval_after, clock.steps))
+        scores = self._evaluate() if due(evaluated, settings.eval_every) else {}
         stopped = False
         if scores or due(self.logged, settings.log_every):
             stopped = self._log(losses | scores) is False

@@ -138,3 +138,10 @@ def test_one_optimiser_for_all_networks_steps_each_for_its_own_loss_only():
     separate = build("sac", optimizer_eps=1e-8).advance(12).weights()
     joint = build("sac", None, addon(build_optimizers=build_optimizers)).advance(12).weights()
     assert_close(joint, separate)
+
+
+def test_a_term_for_a_loss_that_the_algorithm_lacks_is_refused():
+    cloning = addon(loss_terms=lambda: {"actor": lambda batch: batch.reward})
+    with pytest.raises(rlplug.UsageError, match=r"Unknown loss 'actor'.*critic"):
+        build("dqn", None, cloning).advance(10)
+    assert build("td3", None, cloning, actor_every=2).advance(12).run.clock.updates == 4

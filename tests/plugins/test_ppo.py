@@ -3,6 +3,7 @@ import math
 import pytest
 import torch
 
+import rlplug
 from tests.support.toys import Swap, assert_close, batch_of, box, build, counter, table
 
 
@@ -78,3 +79,11 @@ def test_the_deviation_starts_where_it_is_set_and_is_learned():
     assert log_std.tolist() == [-1, -1]
     spy.advance(8)
     assert torch.all(log_std != -1)
+
+
+@pytest.mark.parametrize("option", [{"dropout": 0.1}, {"batch_norm": True}, {"noisy": True}])
+def test_what_would_falsify_the_ratio_is_for_the_critic_alone(option):
+    with pytest.raises(rlplug.UsageError, match=r"networks\.critic"):
+        build("ppo", **option)
+    spy = build("ppo", networks={"critic": option}).advance(8)
+    assert spy.run.metrics.means()["kl"] == pytest.approx(0, abs=1e-6)

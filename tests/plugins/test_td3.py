@@ -5,6 +5,7 @@ import pytest
 import torch
 from gymnasium import spaces
 
+import rlplug
 from tests.support.toys import (
     Formula,
     Swap,
@@ -151,3 +152,10 @@ def test_the_action_can_join_later_with_batch_norm_on_the_state_only():
     critic = spy.agent.critic[0]
     layers = [m for m in critic.modules() if isinstance(m, torch.nn.Linear | torch.nn.BatchNorm1d)]
     assert [tuple(layer.weight.shape) for layer in layers] == [(1,), (6, 1), (4, 7), (1, 4)]
+
+
+def test_the_action_layer_is_checked_against_the_critic_alone():
+    spy = build("td3", hidden=[8, 8], action_layer=2, networks={"actor": {"hidden": [8]}})
+    assert spy.advance(10).run.clock.updates == 2
+    with pytest.raises(rlplug.UsageError, match="action_layer"):
+        build("td3", hidden=[8], action_layer=2)

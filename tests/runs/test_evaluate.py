@@ -1,6 +1,7 @@
 import pytest
 
 import rlplug
+from tests.support.toys import Counter
 from tests.support.training import files_in, train
 from tests.support.user_envs import DOORS, WALK, WINDOWED, Walk, Windowed
 
@@ -69,3 +70,21 @@ def test_rendered_episodes_score_as_others_do(monkeypatch):
 def test_an_environment_with_other_spaces_is_refused(run):
     with pytest.raises(rlplug.UsageError, match=r"Box\[2\].*gym:CartPole-v1 has .*Box\[4\]"):
         rlplug.evaluate(run, env="CartPole-v1")
+
+
+class Instances(Counter):
+    def reset(self, *, seed=None, options=None):
+        self.length = options["length"] if options else 1
+        return super().reset(seed=seed)
+
+
+def test_episodes_take_reset_options_in_turn(tmp_path):
+    run = train("dqn", Instances, tmp_path)
+    named = [{"length": 2}, {"length": 5}]
+    scores = rlplug.evaluate(run, env=Instances, episodes=3, seed=7, reset_options=named)
+    assert scores.returns == [2, 5, 2]
+
+
+def test_no_evaluation_comes_before_eval_after(tmp_path):
+    run = train("dqn", Counter, tmp_path, {"eval_every": 16, "eval_after": 32})
+    assert [row["steps"] for row in run.metrics if "eval_mean" in row] == [48, 64]

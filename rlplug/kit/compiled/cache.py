@@ -83,9 +83,11 @@ def _compile(jobs: dict[Path, str]) -> None:
                 for path in longest_first[start : start + cores]
             ]
             for path, process, scratch in running:
-                if process.wait():
+                if process.wait() < 0:
+                    raise UncapturableError("the compiler was killed")
+                if process.returncode:
                     output = (scratch / "output").read_text(errors="replace").strip()
-                    raise UncapturableError(output.rpartition("\n")[2] or "the compiler was killed")
+                    raise UncapturableError(output.rpartition("\n")[2])
                 (scratch / "step.pt2").replace(path)
 
 

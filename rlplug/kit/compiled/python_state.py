@@ -191,13 +191,18 @@ def _is_opaque(value: object) -> bool:
             value.__globals__.get("__name__", ""), "rlplug"
         )
     if isinstance(value, type):
-        return _in_library(value.__module__, "rlplug", "rlplug_core")
-    return type(value).__module__.partition(".")[0] in ("logging", "pluggy", "numba", "_thread")
+        return _in_library(_package_of(value), "rlplug", "rlplug_core")
+    return _package_of(type(value)) in ("logging", "pluggy", "numba", "_thread")
 
 
 def _in_library(module: str, *others: str) -> bool:
     package = module.partition(".")[0]
     return package in _LIBRARIES or package in others
+
+
+def _package_of(kind: type) -> str:
+    """Types from C extensions may name no module."""
+    return str(getattr(kind, "__module__", "builtins")).partition(".")[0]
 
 
 def _is_data(kind: type, name: str) -> bool:

@@ -154,6 +154,8 @@ class Loop(abc.ABC):
         if stepping:
             self._batches = 0
             clock.updates += 1
+            if clock.updates == len(self._order):
+                self.run.learner.require_terms_used()
 
     def _name_of(self, update: UpdateFunction, *, stepping: bool) -> str:
         variant = self._cycle.index(update)

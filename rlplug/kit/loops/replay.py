@@ -43,6 +43,7 @@ class ReplayLoop(Loop):
         self.settings = settings_for(run, ReplaySettings)
         super().__init__(run, agent, cycle)
         self._rng = run.rng("replay")
+        self.learning = True  # whoever wraps the loop may turn this off, to collect only
         self._target_moves = 0
         self._gamma = torch.tensor(self.settings.gamma)
         self._bootstrap = torch.ones(())  # 0 during reward burn-in
@@ -79,7 +80,7 @@ class ReplayLoop(Loop):
         else:
             self._steps["act"]()
         self.run.collector.step(self._store)
-        if clock.steps > settings.warmup_steps:
+        if self.learning and clock.steps > settings.warmup_steps:
             every = settings.train_every
             rounds = clock.steps // every - max(before, settings.warmup_steps) // every
             for _ in range(rounds * settings.updates_per_train):

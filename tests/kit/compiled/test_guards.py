@@ -263,3 +263,14 @@ def test_an_optimizer_that_branches_on_its_step_count_is_refused():
     _, optimizer, update = learner(torch.optim.RAdam)
     with pytest.raises(UncapturableError, match="Python value"):
         native(update, optimizers=[optimizer])
+
+
+def test_a_type_that_names_no_module_is_no_obstacle():
+    class Nameless(type):
+        @property
+        def __module__(cls):
+            raise AttributeError
+
+    x, handle = torch.zeros(()), Nameless("Handle", (), {})()
+    native(lambda: x.add_(handle is not None)).steps["update"]()
+    assert x == 1

@@ -79,7 +79,7 @@ def test_collection_explores_and_evaluation_does_not(algo):
     assert len(np.unique([policy([1]) for _ in range(60)])) == 1
 
 
-@pytest.mark.parametrize("algo", ALGORITHMS)
+@pytest.mark.parametrize("algo", [algo for algo in ALGORITHMS if algo != "ppo"])  # it refuses them
 def test_dropout_and_batch_norm_work_in_updates_only(algo):
     spy = build(algo, batch_norm=True, dropout=0.5, noisy=False).advance(16)
     norms = [m for m in spy.agent.policy.modules() if isinstance(m, torch.nn.BatchNorm1d)]

@@ -35,14 +35,14 @@ def rows(table: str, algos: list[str], env: str, *more: float) -> list[Row]:
 ROWS = [
     *rows("load-balance", ["sac", "ppo", "dqn", "parametric-dqn"], LOAD_BALANCE),
     *rows("presets", DISCRETE, "CartPole-v1", 490, 500),
-    *rows("presets", DISCRETE, "Acrobot-v1", -85, -78),
+    *rows("presets", DISCRETE, "Acrobot-v1", -85, -77),
     *rows("presets", CONTINUOUS, "Pendulum-v1", -175),
-    *rows("presets", ["dqn", "rainbow", "ppo"], "LunarLander-v3", 200, 240),
-    *rows("presets", ["td3", "sac", "ppo"], "LunarLanderContinuous-v3", 200, 240),
+    *rows("presets", ["dqn", "rainbow", "ppo"], "LunarLander-v3", 200, 250),
+    *rows("presets", ["td3", "sac", "ppo"], "LunarLanderContinuous-v3", 200, 250),
     Row("presets", "ppo", "Hopper-v5", 2000, 2600, seeds=1),
     Row("presets", "sac", "HalfCheetah-v5", 6000, 6400, seeds=1),
-    *rows("defaults", DISCRETE, "CartPole-v1", 475, 500),
-    *rows("defaults", CONTINUOUS, "Pendulum-v1", -200, -170),
+    *rows("defaults", DISCRETE, "CartPole-v1", 475, 500, 1),
+    *rows("defaults", CONTINUOUS, "Pendulum-v1", -200, -170, 1),
 ]
 
 

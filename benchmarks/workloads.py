@@ -52,7 +52,7 @@ def on_policy(algo: str, rollout: int, peers: tuple[str, ...], **peer: object) -
         warmup=5_120,
         steps=184_320,
         settings={"num_envs": 8, "rollout_steps": rollout, "epochs": peer.get("n_epochs", 1)}
-        | {"normalize_reward": False},
+        | {"activation": "tanh", "normalize_reward": False},
         peer_settings={"n_steps": rollout, "policy_kwargs": {"net_arch": [64, 64]}, **peer},
         peers=peers,
     )

@@ -6,7 +6,7 @@ Importing it is light: torch loads with `train`, `resume`, `evaluate`, `load` or
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from rlplug.settings import ReplaySettings, RolloutSettings, Settings
+from rlplug.settings import Activations, ReplaySettings, RolloutSettings, Settings
 from rlplug_core.cards import Addon, Algorithm, Environment, Family, Preset, presets_beside
 from rlplug_core.errors import RlplugError, RunError, UsageError, missing_extra, unknown
 from rlplug_core.hooks import Trainer, hookimpl
@@ -29,6 +29,7 @@ _LAZY = {
 }
 
 __all__ = [
+    "Activations",
     "Addon",
     "Algorithm",
     "Environment",

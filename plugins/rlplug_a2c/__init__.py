@@ -4,16 +4,21 @@ from typing import ClassVar, Literal
 
 import attrs
 
-from rlplug import Algorithm, RolloutSettings, presets_beside, setting, with_default
+from rlplug import Activations, Algorithm, RolloutSettings, presets_beside, setting, with_default
 
 
 @attrs.frozen(kw_only=True)
 class Settings(RolloutSettings):
     default_steps: ClassVar[int] = 1_000_000
 
-    lr: float = with_default(RolloutSettings, "lr", 7e-4)
-    num_envs: int = with_default(RolloutSettings, "num_envs", 16)
-    rollout_steps: int = with_default(RolloutSettings, "rollout_steps", 8)
+    activation: Activations = with_default(RolloutSettings, "activation", "relu")
+    lr: float = with_default(RolloutSettings, "lr", 2e-3)
+    lr_final: float = with_default(RolloutSettings, "lr_final", 0.1)
+    gamma: float = with_default(RolloutSettings, "gamma", 0.98)
+    num_envs: int = with_default(RolloutSettings, "num_envs", 32)
+    rollout_steps: int = with_default(RolloutSettings, "rollout_steps", 5)
+    # A mean that strays far past the bounds gets no signal to come back.
+    squash_mean: bool = with_default(RolloutSettings, "squash_mean", True)
     epochs: int = with_default(RolloutSettings, "epochs", 1)
     batch_size: int = with_default(RolloutSettings, "batch_size", 2**20)  # the whole rollout
     gae_lambda: float = with_default(RolloutSettings, "gae_lambda", 1.0)
@@ -21,8 +26,6 @@ class Settings(RolloutSettings):
         RolloutSettings, "normalize_advantage", "off"
     )
     loss: Literal["mse", "huber"] = setting("mse", "The critic's loss.")
-    entropy_weight: float = setting(0.0, "Weight of the entropy bonus.", least=0)
-    log_std: float = setting(0.0, "First log deviation of continuous actions.", within=(-20, 2))
 
 
 card = Algorithm(

@@ -7,7 +7,7 @@ from rlplug_a2c import Settings
 
 @hookimpl
 def build_networks(spec: kit.Spec, settings: Settings) -> kit.Networks:
-    return kit.actor_and_critic(spec, settings, settings.log_std)
+    return kit.actor_and_critic(spec, settings)
 
 
 @hookimpl

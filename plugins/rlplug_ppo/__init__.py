@@ -10,8 +10,6 @@ class Settings(RolloutSettings):
     clip: float = setting(0.2, "How far the probability ratio may move from 1.", above=0)
     clip_final: float | None = setting(None, "Where clip ends, linearly. None: it stays.", least=0)
     clip_value: bool = setting(False, "Clip the change of each value by as much.")
-    entropy_weight: float = setting(0.0, "Weight of the entropy bonus.", least=0)
-    log_std: float = setting(0.0, "First log deviation of continuous actions.", within=(-20, 2))
 
 
 card = Algorithm(

@@ -16,7 +16,7 @@ def build_networks(spec: kit.Spec, settings: Settings) -> kit.Networks:
                 f"{name} would change the actor between acting and learning, which ppo's ratio "
                 f"would take for a change of policy. The critic can have it: networks.critic.{name}"
             )
-    return kit.actor_and_critic(spec, settings, settings.log_std)
+    return kit.actor_and_critic(spec, settings)
 
 
 @hookimpl

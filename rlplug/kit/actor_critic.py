@@ -9,7 +9,7 @@ from rlplug.kit.distributions import Stochastic, distribution_size
 from rlplug.kit.loops import OnPolicyAgent
 from rlplug.kit.networks import Network
 from rlplug.kit.run import Run
-from rlplug.settings import Settings
+from rlplug.settings import RolloutSettings
 
 
 class ActorCritic(OnPolicyAgent):
@@ -42,9 +42,11 @@ class FreeLogStd(nn.Module):
         return torch.cat([means, self.log_std.expand_as(means)], -1)
 
 
-def actor_and_critic(spec: Spec, settings: Settings, log_std: float) -> dict[str, nn.Module]:
+def actor_and_critic(spec: Spec, settings: RolloutSettings) -> dict[str, nn.Module]:
     """A policy-gradient method's networks: a near-uniform `actor` and a state-value `critic`."""
     actor: nn.Module = Network(spec, settings.of("actor"), spec.action_size, last_gain=0.01)
     if distribution_size(spec) > spec.action_size:
-        actor = FreeLogStd(actor, spec.action_size, log_std)
+        if settings.squash_mean and spec.action_kind == "continuous":
+            actor = nn.Sequential(actor, nn.Tanh())
+        actor = FreeLogStd(actor, spec.action_size, settings.log_std)
     return {"actor": actor, "critic": Network(spec, settings.of("critic"))}

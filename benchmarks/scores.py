@@ -46,6 +46,12 @@ ROWS = [
 ]
 
 
+def seeds_of(row: Row) -> range:
+    """Seeds that played no part in choosing settings: 0 to 2 did for ddpg, and 100 up for all."""
+    first = 3 if row.algo == "ddpg" else 0
+    return range(first, first + row.seeds)
+
+
 def measure(row: Row, seed: int, out: Path, threads: int | None) -> dict:
     folder = out / f"{row.table}-{row.algo}-{row.env.replace(':', '-')}-{seed}"
     record = folder / "score.json"
@@ -106,5 +112,5 @@ if __name__ == "__main__":
         if set(asked.words) <= {row.table, row.algo, row.env}:
             if row.table != table:
                 print(heading(table := row.table))
-            runs = [measure(row, seed, asked.out, asked.threads) for seed in range(row.seeds)]
+            runs = [measure(row, seed, asked.out, asked.threads) for seed in seeds_of(row)]
             print(describe(row, runs), flush=True)

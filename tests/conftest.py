@@ -1,3 +1,4 @@
+import os
 import sys
 from typing import NamedTuple
 
@@ -5,6 +6,9 @@ import pytest
 from hypothesis import settings
 
 from rlplug.cli import main
+
+# Tests run side by side, and threads that spin while they wait would starve each other.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")

@@ -21,7 +21,12 @@ from rlplug_horizon.schema import (
 
 Table = dict[str, Any]
 
-_PLAIN_DETERMINISTIC: Table = {"actor_follows": "first", "action_penalty": 0.0, "noise_final": None}
+_PLAIN_DETERMINISTIC: Table = {
+    "actor_follows": "first",
+    "action_penalty": 0.0,
+    "saturation_penalty": 0.0,
+    "noise_final": None,
+}
 
 
 @attrs.frozen(kw_only=True)

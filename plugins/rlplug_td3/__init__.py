@@ -19,6 +19,7 @@ class Settings(ReplaySettings):
     actor_follows: Literal["first", "min"] = setting("first", "The critic that the actor climbs.")
     action_layer: int = setting(0, "Critic layers before the action joins.", within=(0, 100))
     action_penalty: float = setting(0.0, "Weight on the mean squared action.", least=0)
+    saturation_penalty: float = setting(0.0, "The same, on the action before tanh.", least=0)
     target_noise: float = setting(0.2, "Deviation of the noise on target actions.", least=0)
     target_noise_clip: float = setting(0.5, "Bound on that noise.", least=0)
     noise: str = setting(
@@ -53,6 +54,7 @@ class DdpgSettings(Settings):
     # With one critic, the actor easily sticks where tanh saturates. These keep it away.
     noise_std: float = with_default(Settings, "noise_std", 0.3)
     action_penalty: float = with_default(Settings, "action_penalty", 0.1)
+    saturation_penalty: float = with_default(Settings, "saturation_penalty", 0.01)
     n_step: int = with_default(Settings, "n_step", 3)
 
 

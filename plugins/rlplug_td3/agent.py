@@ -59,9 +59,13 @@ class Deterministic(nn.Module):
         return kit.greedy(outputs, seen.mask) if self.discrete else torch.tanh(outputs)
 
     def vector(self, seen: Seen, noise: Tensor | float = 0.0) -> Tensor:
-        """The point in [-1, 1] that the critic sees. An illegal action scores the least."""
-        vector = (torch.tanh(self.actor(seen.obs)) + noise).clamp(-1, 1)
-        return vector if seen.mask is None else vector.masked_fill(~seen.mask, -1)
+        return bounded(self.actor(seen.obs), seen, noise)
+
+
+def bounded(outputs: Tensor, seen: Seen, noise: Tensor | float = 0.0) -> Tensor:
+    """The point in [-1, 1] that the critic sees. An illegal action scores the least."""
+    vector = (outputs.tanh() + noise).clamp(-1, 1)
+    return vector if seen.mask is None else vector.masked_fill(~seen.mask, -1)
 
 
 class Noise(nn.Module):
@@ -151,13 +155,16 @@ class Td3(kit.OffPolicyAgent):
 
     def update(self, batch: Batch) -> Update:
         priority = self.update_critic(batch).priority
-        action = self.policy.vector(batch.seen)
+        outputs = self.policy.actor(batch.obs)
+        action = bounded(outputs, batch.seen)
         if self.settings.actor_follows == "first" and isinstance(self.critic, kit.Ensemble):
             q = self.critic[0](batch.obs, action)  # spares the other critic's pass
         else:
             values = self.critic(batch.obs, action)
             q = values.amin(1) if self.settings.actor_follows == "min" else values[:, 0]
         penalty = self.settings.action_penalty * action.square().mean(1)
+        if self.settings.saturation_penalty:
+            penalty = penalty + self.settings.saturation_penalty * outputs.square().mean(1)
         self.learner.descend("actor", penalty - q, batch)
         self.learner.update_targets()
         return Update(priority=priority, metrics={"q": q})

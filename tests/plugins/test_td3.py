@@ -159,3 +159,10 @@ def test_the_action_layer_is_checked_against_the_critic_alone():
     assert spy.advance(10).run.clock.updates == 2
     with pytest.raises(rlplug.UsageError, match="action_layer"):
         build("td3", hidden=[8], action_layer=2)
+
+
+def test_the_saturation_penalty_pulls_back_an_actor_that_tanh_has_cut_off():
+    actor = Formula(lambda weight, obs: weight.expand(len(obs), 1), [20.0])
+    spy = build("ddpg", None, Swap(actor=actor), optimizer="sgd", lr=0.1, saturation_penalty=0.5)
+    spy.learn(batch_of([[0.0]]))
+    assert actor.weight.item() == pytest.approx(20 - 0.1 * 0.5 * 2 * 20)

@@ -63,6 +63,8 @@ _PLAIN = {
     "gae_lambda": 1.0,
     "normalize_advantage": "off",
     "entropy_weight": 0.0,
+    "action_penalty": 0.0,
+    "saturation_penalty": 0.0,
 }
 FROZEN = {"optimizer": "sgd", "lr": 1e-30}  # updates run, but no weight visibly moves
 

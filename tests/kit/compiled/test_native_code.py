@@ -14,7 +14,7 @@ def crowded_embedding():
     table, index = nn.Embedding(4, 256), torch.randint(4, (4096,))
     wide, goal = nn.Linear(256, 256), torch.randn(4096, 256)
     weights = [table.weight, *wide.parameters()]
-    optimizer = torch.optim.SGD(weights, torch.tensor(10.0))
+    optimizer = torch.optim.SGD(weights, torch.tensor(0.5))
 
     def update():
         (wide(table(index)) - goal).square().mean().backward()
@@ -39,6 +39,22 @@ def test_an_embedding_and_a_wide_layer_on_two_threads_repeat_exactly_and_match_e
             torch.testing.assert_close(trained(compiled=True), first, rtol=0, atol=0)
         torch.testing.assert_close(trained(compiled=False), first, rtol=1e-4, atol=1e-5)
     assert not torch.equal(first[0], crowded_embedding()[0][0])
+
+
+def test_what_follows_a_wide_layer_keeps_its_meaning():
+    torch.manual_seed(0)
+    layers, x = [nn.Linear(128, 128) for _ in range(6)], torch.randn(256, 128)
+    endings = [nn.LeakyReLU(0.3), nn.GELU("tanh"), nn.ReLU6(), nn.SiLU(), x.sub, lambda y: y - x]
+    results = torch.zeros(len(layers), *x.shape)
+
+    @torch.no_grad()
+    def act():
+        results.copy_(torch.stack([end(f(x)) for f, end in zip(layers, endings, strict=True)]))
+
+    Native({"act": act}, [], [x]).steps["act"]()
+    compiled = results.clone()
+    act()
+    torch.testing.assert_close(compiled, results, rtol=1e-4, atol=1e-5)
 
 
 def doubler():

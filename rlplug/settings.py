@@ -165,6 +165,7 @@ class RolloutSettings(Settings):
     normalize_advantage: Literal["off", "standard", "robust"] = setting(
         "standard", "Scale each rollout's advantages. robust: by median deviation, then clipped."
     )
+    robust_clip: float = setting(5.0, "That clip, in deviations.", above=0)
 
     @property
     def rows_per_update(self) -> int:

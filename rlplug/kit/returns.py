@@ -7,8 +7,6 @@ from torch import Tensor
 
 from rlplug.envs.simulator import Array
 
-_ROBUST_CLIP = 5.0
-
 
 def multi_step(
     reward: Tensor, terminated: Tensor, present: Tensor, step_discount: Tensor
@@ -40,7 +38,7 @@ def gae(
     return advantage
 
 
-def normalize_advantage(advantage: Array, method: str) -> Array:
+def normalize_advantage(advantage: Array, method: str, robust_clip: float = 5.0) -> Array:
     if method == "off" or advantage.size == 1:
         return advantage
     if method == "standard":
@@ -49,4 +47,4 @@ def normalize_advantage(advantage: Array, method: str) -> Array:
     centred = advantage - np.median(advantage)
     # The factor makes the median deviation of a normal distribution its standard deviation.
     spread = 1.4826 * float(np.median(np.abs(centred))) + 1e-8
-    return np.asarray(np.clip(centred / spread, -_ROBUST_CLIP, _ROBUST_CLIP))
+    return np.asarray(np.clip(centred / spread, -robust_clip, robust_clip))

@@ -58,7 +58,9 @@ class Products(torch.overrides.TorchFunctionMode):
 def adjust_lowerings() -> None:
     from torch._inductor import ir, lowering, mkldnn_ir
 
-    def linear(x: Any, weight: Any, bias: Any, activation: str, _: Any, algorithm: str) -> Any:
+    def linear(
+        x: Any, weight: Any, bias: Any, activation: str, scalars: Any, algorithm: str
+    ) -> Any:
         """Inductor's own lowering takes only constant weights, and copies transposed ones."""
         kernel: Any = mkldnn_ir.LinearUnary
         x, weight = kernel.require_contiguous(kernel.realize_input(x)), kernel.realize_input(weight)
@@ -67,12 +69,16 @@ def adjust_lowerings() -> None:
             x.get_device(), x.get_dtype(), [x.get_size()[0], weight.get_size()[0]]
         )
         tensors = [x, weight]
-        constants: list[Any] = [activation, [-1], algorithm]
+        constants: list[Any] = [activation, scalars or [-1], algorithm]
         if bias is None:
             constants.insert(0, None)
         else:
             tensors.append(kernel.require_contiguous(kernel.realize_input(bias)))
         return ir.TensorBox.create(kernel(layout, tensors, constants))
+
+    def linear_then(x: Any, other: Any, weight: Any, bias: Any, operator: str) -> Any:
+        """Inductor folds a following sum or difference into the product, and this parts them."""
+        return table[getattr(aten, operator).Tensor](linear(x, weight, bias, "none", [], ""), other)
 
     def scalars_once(lower: Callable[..., Any]) -> Callable[..., Any]:
         """Left alone, Inductor works out Adam's beta ** step again for every 16 weights."""
@@ -88,6 +94,7 @@ def adjust_lowerings() -> None:
     table: Any = lowering.lowerings
     if torch.backends.mkldnn.is_available():
         table[torch.ops.mkldnn._linear_pointwise.default] = linear
+        table[torch.ops.mkldnn._linear_pointwise.binary] = linear_then
     for costly in (aten.pow.Scalar, aten.pow.Tensor_Scalar, aten.exp.default, aten.div.Tensor):
         table[costly] = scalars_once(table[costly])
 

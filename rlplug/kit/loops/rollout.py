@@ -105,7 +105,9 @@ class RolloutLoop(Loop):
             settings.gae_lambda,
         )
         np.add(advantage, out["value"], out=out["returns"])
-        out["advantage"][...] = normalize_advantage(advantage, settings.normalize_advantage)
+        out["advantage"][...] = normalize_advantage(
+            advantage, settings.normalize_advantage, settings.robust_clip
+        )
 
     @torch.no_grad()
     def _values(self, stops: Array) -> Array:

@@ -158,6 +158,7 @@ class RolloutSettings(Settings):
     normalize_reward: bool = with_default(Settings, "normalize_reward", True)
     rollout_steps: int = setting(128, "Steps of each environment in a rollout.", within=(1, 2**20))
     epochs: int = setting(10, "Passes over each rollout.", within=(1, 1_000))
+    loss: Literal["mse", "huber"] = setting("mse", "The critic's loss.")
     entropy_weight: float = setting(0.0, "Weight of the entropy bonus.", least=0)
     log_std: float = setting(0.0, "First log deviation of continuous actions.", within=(-20, 2))
     squash_mean: bool = setting(False, "Keep the mean of bounded actions within bounds, by tanh.")

@@ -25,7 +25,6 @@ class Settings(RolloutSettings):
     normalize_advantage: Literal["off", "standard", "robust"] = with_default(
         RolloutSettings, "normalize_advantage", "off"
     )
-    loss: Literal["mse", "huber"] = setting("mse", "The critic's loss.")
 
 
 card = Algorithm(

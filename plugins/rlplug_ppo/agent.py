@@ -1,5 +1,7 @@
 """Losses and update of proximal policy optimisation."""
 
+from typing import Literal
+
 import torch
 from torch import Tensor
 
@@ -29,12 +31,14 @@ def clipped_objective(ratio: Tensor, advantage: Tensor, clip: Tensor) -> Tensor:
     return torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)
 
 
-def value_loss(value: Tensor, old: Tensor, goal: Tensor, clip: Tensor | None) -> Tensor:
-    """Half the squared error; with `clip`, that of the worse of the plain and the clipped value."""
-    error = (value - goal).square()
+def value_loss(
+    value: Tensor, old: Tensor, goal: Tensor, clip: Tensor | None, kind: Literal["mse", "huber"]
+) -> Tensor:
+    """Half the loss on the error; with `clip`, the worse of the plain and the clipped value's."""
+    error = (value - goal).abs()
     if clip is not None:
-        error = torch.maximum(error, (value.clamp(old - clip, old + clip) - goal).square())
-    return 0.5 * error
+        error = torch.maximum(error, (value.clamp(old - clip, old + clip) - goal).abs())
+    return 0.5 * kit.regression_loss(error, kind)
 
 
 class Ppo(kit.ActorCritic):
@@ -53,7 +57,9 @@ class Ppo(kit.ActorCritic):
         self.learner.descend("actor", -gain - settings.entropy_weight * entropy, batch)
 
         value_clip = clip if settings.clip_value else None
-        loss = value_loss(self.value(batch.obs), old["value"], old["returns"], value_clip)
+        loss = value_loss(
+            self.value(batch.obs), old["value"], old["returns"], value_clip, settings.loss
+        )
         self.learner.descend("critic", loss, batch)
         clipped = (ratio - 1).abs() > clip
         return Update(metrics={"entropy": entropy, "kl": ratio - 1 - log_ratio, "clipped": clipped})

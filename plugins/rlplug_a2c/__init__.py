@@ -4,7 +4,7 @@ from typing import ClassVar, Literal
 
 import attrs
 
-from rlplug import Activations, Algorithm, RolloutSettings, presets_beside, setting, with_default
+from rlplug import Activations, Algorithm, RolloutSettings, presets_beside, with_default
 
 
 @attrs.frozen(kw_only=True)

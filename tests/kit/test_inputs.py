@@ -49,7 +49,7 @@ def test_a_lit_pixel_arrives_in_its_own_place(
 def test_a_grey_image_gains_a_channel_unless_it_is_declared_flat():
     space, image = box(16, 20, low=0, high=255, dtype=np.uint8), np.full((1, 16, 20), 51, np.uint8)
     assert_close(scaled(inputs_of(space), image), torch.full((1, 1, 16, 20), 0.2))
-    assert_close(scaled(inputs_of(space, image_layout="flat"), image), image)
+    assert_close(scaled(inputs_of(space, image_layout="flat", normalize_obs=False), image), image)
 
 
 def test_categories_become_one_hot_from_their_start():

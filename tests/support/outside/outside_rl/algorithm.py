@@ -3,7 +3,7 @@ from rlplug import hookimpl, kit
 
 @hookimpl
 def build_networks(spec, settings):
-    return kit.actor_and_critic(spec, settings, 0.0)
+    return kit.actor_and_critic(spec, settings)
 
 
 @hookimpl

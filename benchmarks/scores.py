@@ -16,7 +16,7 @@ import rlplug
 DISCRETE = ["dqn", "c51", "qrdqn", "rainbow", "parametric-dqn", "ddpg", "sac", "ppo", "a2c"]
 CONTINUOUS = ["ddpg", "td3", "sac", "ppo", "a2c"]
 LOAD_BALANCE = "park:load_balance"
-TUNED_ON_FIRST_SEEDS = {("sac", "CartPole-v1")}
+FIRST_UNUSED_SEED = {("presets", "sac", "CartPole-v1"): 6}
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ ROWS = [
 
 def seeds_of(row: Row) -> range:
     """Seeds that played no part in choosing the row's settings. Tuning uses those from 100."""
-    first = 3 if row.algo == "ddpg" or (row.algo, row.env) in TUNED_ON_FIRST_SEEDS else 0
+    first = FIRST_UNUSED_SEED.get((row.table, row.algo, row.env), 3 if row.algo == "ddpg" else 0)
     return range(first, first + row.seeds)
 
 

@@ -7,7 +7,16 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from rlplug.settings import Activations, ReplaySettings, RolloutSettings, Settings
-from rlplug_core.cards import Addon, Algorithm, Environment, Family, Preset, presets_beside
+from rlplug_core.cards import (
+    Addon,
+    Algorithm,
+    Command,
+    Environment,
+    Family,
+    Preset,
+    Reader,
+    presets_beside,
+)
 from rlplug_core.errors import RlplugError, RunError, UsageError, missing_extra, unknown
 from rlplug_core.hooks import Trainer, hookimpl
 from rlplug_core.settings import setting, with_default
@@ -32,10 +41,12 @@ __all__ = [
     "Activations",
     "Addon",
     "Algorithm",
+    "Command",
     "Environment",
     "Family",
     "Policy",
     "Preset",
+    "Reader",
     "ReplaySettings",
     "Result",
     "RlplugError",

@@ -73,6 +73,10 @@ class Settings(NetworkSettings):
     obs_log_scale: float | None = setting(
         None, "Feed sign(x) log(1 + |x| / this) for heavy-tailed inputs.", above=0
     )
+    features: Literal["auto", "fit", "off"] | tuple[dict[str, Any], ...] = setting(
+        "auto",
+        "Scale each input by its type, fitted to --data or --demos. auto: if their format does.",
+    )
     image_layout: ImageLayout = setting("auto", "Where images hold channels. flat: not images.")
     normalize_reward: bool = setting(False, "Divide rewards by the deviation of the return.")
     reward_scale: float = setting(1.0, "Factor on rewards, for learning only.", above=0)

@@ -21,6 +21,7 @@ class Preset:
 
     env: str
     algo: str = "*"
+    offline: bool = False  # for runs on --data, which take no other preset of an algorithm
     steps: int | None = None
     settings: Mapping[str, Any] = attrs.field(factory=dict)
     options: Mapping[str, Any] = attrs.field(factory=dict)
@@ -29,7 +30,8 @@ class Preset:
         return fnmatch.fnmatchcase(algo, self.algo) and fnmatch.fnmatchcase(env, self.env)
 
     def __str__(self) -> str:
-        return self.env if self.algo == "*" else f"{self.algo} on {self.env}"
+        name = self.env if self.algo == "*" else f"{self.algo} on {self.env}"
+        return f"{name}, offline" if self.offline else name
 
 
 def presets_beside(file: str) -> tuple[Preset, ...]:
@@ -53,12 +55,21 @@ def _attrs_class(_: object, field: "attrs.Attribute[Any]", value: Any) -> None:
 
 
 @attrs.frozen(kw_only=True)
+class Command:
+    """A subcommand that a plugin adds."""
+
+    summary: str
+    app: str  # "module:name" of a `typer.Typer`, imported only when the command is typed
+
+
+@attrs.frozen(kw_only=True)
 class Card:
     """What all plugins declare."""
 
     summary: str
     hooks: Any  # the name of the module that holds the hooks, or the object that does
     presets: tuple[Preset, ...] = ()
+    commands: Mapping[str, Command] = attrs.field(factory=dict)  # by the word after `rlplug`
 
 
 @attrs.frozen(kw_only=True)
@@ -73,6 +84,15 @@ class Addon(Card):
     settings: type = attrs.field(default=NoSettings, validator=_attrs_class)
     # By file suffix: a function that turns such a config file into rlplug's own config table.
     config_readers: Mapping[str, Callable[[Path], Mapping[str, Any]]] = attrs.field(factory=dict)
+
+
+@attrs.frozen(kw_only=True)
+class Reader(Card):
+    """A format of logged transitions, which its hook `read_data` reads."""
+
+    options: type = attrs.field(default=NoSettings, validator=_attrs_class)
+    # A quick look at what the user named. Without one, `--data-set format=NAME` picks the reader.
+    recognizes: Callable[[Path], bool] = lambda _: False
 
 
 @attrs.frozen(kw_only=True)

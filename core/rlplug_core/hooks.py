@@ -80,3 +80,7 @@ class Hooks(Protocol):
     @hookspec(firstresult=True)
     def make_baseline(self, name: str, baseline: str, options: Any) -> Callable[..., Any]:
         """A hand-written policy of environment `name`: a batch of raw observations to actions."""
+
+    @hookspec(firstresult=True)
+    def read_data(self, source: Any, options: Any) -> Any:
+        """The `Dataset` that a `rlplug.data.Source` names."""

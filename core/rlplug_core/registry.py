@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 import attrs
 
-from rlplug_core.cards import Addon, Algorithm, Card, Environment, Family
+from rlplug_core.cards import Addon, Algorithm, Card, Environment, Family, Reader
 from rlplug_core.errors import UsageError, describe, unknown
 from rlplug_core.manager import hooks_of
 from rlplug_core.settings import NoSettings
@@ -94,6 +94,8 @@ class Group(Generic[C]):
         if self.card is Family:
             options = getattr(holder, "Options", NoSettings)
             details["others"] = Environment(summary=summary, options=options)
+        elif self.card is Reader:
+            details["options"] = getattr(holder, "Options", NoSettings)
         elif hasattr(holder, "Settings") and not (self.card is Addon and _borrows_settings(holder)):
             details["settings"] = holder.Settings
         return self.card(summary=summary, hooks=holder, **details)
@@ -108,6 +110,8 @@ class Group(Generic[C]):
 ALGORITHMS = Group("rlplug.algos", "algorithm", Algorithm)
 FAMILIES = Group("rlplug.envs", "environment family", Family)
 ADDONS = Group("rlplug.addons", "add-on", Addon)
+READERS = Group("rlplug.readers", "data format", Reader)
+GROUPS: tuple[Group[Any], ...] = (ALGORITHMS, FAMILIES, ADDONS, READERS)
 
 
 @attrs.frozen

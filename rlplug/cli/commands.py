@@ -10,12 +10,14 @@ from typer import Argument, Option
 
 import rlplug
 from rlplug.cli import tables
+from rlplug.cli.plugin_commands import WithPluginCommands
 from rlplug.cli.terminal import out, prints_on_stderr
 from rlplug.runs import catalog
 from rlplug_core.errors import UsageError
 from rlplug_core.settings import parse_value
 
 app = typer.Typer(
+    cls=WithPluginCommands,
     help="Train reinforcement-learning agents, with algorithms and environments from plugins.",
     no_args_is_help=True,
     add_completion=False,

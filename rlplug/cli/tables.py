@@ -11,7 +11,17 @@ from rich.text import Text
 from rlplug.cli.terminal import number, out
 from rlplug.runs.scores import Evaluation, Scores
 
-_TITLES = {"algorithms": "Algorithms", "environments": "Environments", "addons": "Add-ons"}
+_TITLES = {
+    "algorithms": "Algorithms",
+    "environments": "Environments",
+    "addons": "Add-ons",
+    "readers": "Data formats",
+}
+_FIELDS = {
+    "settings": "Settings (--set)",
+    "options": "Options (--env-set)",
+    "data_options": "Options (--data-set)",
+}
 
 
 def print_listing(listing: Mapping[str, list[dict[str, Any]]]) -> None:
@@ -28,7 +38,7 @@ def print_details(entry: Mapping[str, Any]) -> None:
         out.print(f"Default budget: {entry['default_steps']:,} steps")
     out.print()
     _print_entries("Environments", entry.get("environments", []))
-    for key, title in (("settings", "Settings (--set)"), ("options", "Options (--env-set)")):
+    for key, title in _FIELDS.items():
         rows = [
             (
                 f["name"],
@@ -54,7 +64,8 @@ def print_evaluation(evaluation: Evaluation) -> None:
         (name, *map(number, (s.mean, s.median, s.std)), wins)[:width] for name, s, wins in scored
     ]
     last_seed = evaluation.seed + len(evaluation.returns) - 1
-    title = f"Returns on {evaluation.env}, seeds {evaluation.seed} to {last_seed}"
+    workload = f" ({evaluation.workload})" if evaluation.workload else ""
+    title = f"Returns on {evaluation.env}{workload}, seeds {evaluation.seed} to {last_seed}"
     _print_table(title, columns[:width], rows, numeric=True)
     for name, scores, _ in scored:
         if scores.capped:

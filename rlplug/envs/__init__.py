@@ -1,6 +1,6 @@
 """Spaces and batches of environments, in numpy alone. Environment families build on these names."""
 
 from rlplug.envs.simulator import Array, Simulator, SimulatorEnv
-from rlplug.envs.spec import Spec
+from rlplug.envs.spec import FIRST_SELECTION_SEED, Spec
 
-__all__ = ["Array", "Simulator", "SimulatorEnv", "Spec"]
+__all__ = ["FIRST_SELECTION_SEED", "Array", "Simulator", "SimulatorEnv", "Spec"]

@@ -20,6 +20,7 @@ class Simulator(abc.ABC):
     """
 
     max_steps: int | None = None  # the length of the longest episode, if it is known
+    workload = ""  # what it plays, if a report should say so: "synthetic traces"
     skips_idle = False  # whether `step` leaves alone the environments marked in `idle`
 
     def __init__(self, spec: Spec, count: int) -> None:
@@ -35,6 +36,10 @@ class Simulator(abc.ABC):
     @abc.abstractmethod
     def reset(self, index: int, seed: int) -> None:
         """Start the episode of this seed in environment `index`, and write its row of `seen`."""
+
+    def reset_with(self, index: int, seed: int, options: Mapping[str, Any]) -> None:
+        """The same, given the options of Gymnasium's `reset`, such as an instance's name."""
+        raise ValueError(f"This environment takes no reset options, but got {options}.")
 
     @abc.abstractmethod
     def step(self, actions: Array) -> None:
@@ -73,9 +78,11 @@ class SimulatorEnv(gymnasium.Env[Any, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
+        seed = int(self.np_random.integers(2**31)) if seed is None else seed
         if options:
-            raise ValueError(f"This environment takes no reset options, but got {options}.")
-        self.simulator.reset(0, int(self.np_random.integers(2**31)) if seed is None else seed)
+            self.simulator.reset_with(0, seed, options)
+        else:
+            self.simulator.reset(0, seed)
         self._running = True
         return self._observe()
 

@@ -108,6 +108,26 @@ class Spec:
         """Actions as the environment takes them."""
         return np.zeros((rows, *(self.actions.shape or ())), self.actions.dtype)
 
+    def action_frame(self) -> tuple[Array, Array]:
+        """Offset and stretch from an algorithm's actions to the environment's own.
+
+        Choices counted from 0 get their space's start; [-1, 1] stretches over finite bounds.
+        """
+        if not isinstance(space := self.actions, spaces.Box):
+            return np.asarray(getattr(space, "start", 0)), np.asarray(1)
+        bounded = np.isfinite(space.low) & np.isfinite(space.high)
+        low = np.where(bounded, space.low.astype(np.float64), -1)
+        high = np.where(bounded, space.high.astype(np.float64), 1)
+        return low / 2 + high / 2, high / 2 - low / 2
+
+    def unplayed(self, played: Array) -> Array:
+        """Actions as algorithms see them, from the environment's own."""
+        (offset, stretch), actions = self.action_frame(), self.blank_actions(len(played))
+        moved = played - offset
+        scaled = moved if self.choices else moved / np.where(stretch > 0, stretch, 1)
+        actions[...] = scaled.reshape(actions.shape)
+        return actions
+
     def write_choices(self, seen: Mapping[str, Array], row: int, mask: Any, features: Any) -> None:
         """Put one step's mask and candidates (each may be None) into `seen`, padded to size."""
         legal = seen["mask"][row]

@@ -12,8 +12,6 @@ from rlplug.kit.batch import Choice
 
 
 class Actions(nn.Module):
-    """Choices counted from 0 get their space's start; [-1, 1] stretches over finite bounds."""
-
     offset: Tensor
     stretch: Tensor
     low: Tensor
@@ -24,14 +22,10 @@ class Actions(nn.Module):
         space = spec.actions
         self.shape, self.choices = tuple(space.shape or ()), spec.choices
         self.parts = len(spec.choices) or spec.action_size
+        offset, stretch = spec.action_frame()
+        arrays = {"offset": offset}
         if isinstance(space, spaces.Box):
-            low, high = space.low.astype(np.float64), space.high.astype(np.float64)
-            bounded = np.isfinite(low) & np.isfinite(high)
-            bottom, top = np.where(bounded, low, -1), np.where(bounded, high, 1)
-            arrays = {"offset": bottom / 2 + top / 2, "stretch": top / 2 - bottom / 2}
-            arrays |= {"low": low, "high": high}
-        else:
-            arrays = {"offset": np.asarray(getattr(space, "start", 0))}
+            arrays |= {"stretch": stretch, "low": space.low, "high": space.high}
         for name, array in arrays.items():
             self.register_buffer(name, torch.tensor(np.asarray(array, space.dtype)), False)
 

@@ -7,7 +7,7 @@ import attrs
 
 from rlplug.runs.plan import baselines_of, own_presets, settings_class
 from rlplug_core import registry
-from rlplug_core.cards import Algorithm, Family, Preset
+from rlplug_core.cards import Algorithm, Family, Preset, Reader
 from rlplug_core.errors import unknown
 from rlplug_core.registry import Broken, Group, Plugin
 from rlplug_core.settings import choices_of
@@ -18,6 +18,7 @@ _GROUPS: dict[str, Group[Any]] = {
     "algorithms": registry.ALGORITHMS,
     "environments": registry.FAMILIES,
     "addons": registry.ADDONS,
+    "readers": registry.READERS,
 }
 
 
@@ -29,7 +30,7 @@ def listing() -> dict[str, list[Entry]]:
 
 
 def details(name: str) -> list[Entry]:
-    """Everything that is called `name`: an algorithm, a family, an environment or an add-on."""
+    """Everything that is called `name`: an algorithm, family, environment, add-on or reader."""
     if ":" in name:
         return [_environment(name)]
     bare = name.partition("@")[0]
@@ -74,6 +75,8 @@ def _plugin(group: Group[Any], name: str) -> Entry:
             "options": options,
             "presets": _presets(card.presets),
         }
+    if isinstance(card, Reader):
+        return entry | {"data_options": _fields(card.options), "presets": []}
     if not isinstance(card, Algorithm):
         return entry | {
             "settings": _fields(card.settings, f"{plugin.name}."),

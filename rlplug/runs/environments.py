@@ -40,6 +40,8 @@ class Environments:
             self._native = env.batch if type(env) is SimulatorEnv else None
             self.spec = env.simulator.spec if type(env) is SimulatorEnv else Spec.of(env)
             self.max_steps = _time_limit(env)
+            bare = env.unwrapped
+            self.workload = bare.simulator.workload if isinstance(bare, SimulatorEnv) else ""
 
     @classmethod
     def of(cls, plan: Plan, plugins: Plugins) -> Self:

@@ -28,12 +28,13 @@ def play(
     """One episode for each seed. A `player` of None is uniformly random."""
     episodes = _Episodes(envs, seeds)
     actions = Actions(envs.spec)
+    seen = envs.seen | {"seed": episodes.seed, "step": episodes.length}
     with seeded(seeds.start), torch_threads(1):
         try:
             episodes.start(range(envs.count))
             while not envs.idle.all():
                 heartbeat()
-                played = player(envs.seen) if player else envs.spec.blank_played(envs.count)
+                played = player(seen) if player else envs.spec.blank_played(envs.count)
                 if epsilon or not player:
                     noise = _noise(episodes.seed, episodes.length, 1 + actions.parts)
                     mask = torch.from_numpy(envs.seen["mask"]) if envs.spec.masked else None

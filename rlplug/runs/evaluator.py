@@ -1,5 +1,6 @@
 """Score policies and baselines on one source of environments."""
 
+import inspect
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -30,7 +31,7 @@ class Evaluator:
         reset_options: Callable[[int], dict[str, Any]] | None = None,
     ) -> None:
         """`reset_options` gives, by seed, what an episode's `reset` gets as its options."""
-        self._source, self._episodes = source, episodes
+        self._source, self._episodes, self.workload = source, episodes, source.workload
         self._max_steps = max_steps or source.max_steps or _CAP_WITHOUT_TIME_LIMIT
         self._window = source.shown() if render else None
         width = min(episodes, _NATIVE_AT_ONCE if source.native else _AT_ONCE)
@@ -59,10 +60,11 @@ class Evaluator:
         rule = source.plugins.require(
             "make_baseline", name=source.id, baseline=name, options=source.options
         )
+        asked = {"seed", "step"} & inspect.signature(rule).parameters.keys()
 
         def player(seen: Mapping[str, Array]) -> Array:
             obs: Any = {leaf.key: seen[leaf.column] for leaf in spec.leaves}
-            choices = {key: seen[key] for key in ("mask", "candidates") if key in seen}
+            choices = {key: seen[key] for key in ("mask", "candidates", *asked) if key in seen}
             actions = np.array(rule(obs.get("", obs), **choices), spec.actions.dtype)
             if actions.shape != (
                 wanted := (len(seen[spec.leaves[0].column]), *(spec.actions.shape or ()))
@@ -82,6 +84,7 @@ class Evaluator:
             scores.capped,
             policy=policy,
             env=self._source.name,
+            workload=self._source.workload,
             seed=seed,
             baselines=rivals,
         )

@@ -147,6 +147,8 @@ def _announce(session: Session) -> None:
         role: sum(map(torch.numel, net.parameters())) for role, net in run.learner.networks.items()
     }
     log.info(f"Environment: {run.spec}")
+    if workload := session.evaluator.workload:
+        log.info(f"Workload: {workload}")
     log.info(f"Weights: {', '.join(f'{role} {size:,}' for role, size in sizes.items())}")
 
 

@@ -41,11 +41,13 @@ class Evaluation(Scores):
 
     policy: str = attrs.field(kw_only=True)
     env: str = attrs.field(kw_only=True)
+    workload: str = attrs.field(kw_only=True, default="")
     seed: int = attrs.field(kw_only=True)
     baselines: dict[str, Scores] = attrs.field(kw_only=True, factory=dict)
 
     def to_table(self) -> dict[str, Any]:
         table = {"policy": self.policy, "env": self.env, "seed": self.seed}
+        table |= {"workload": self.workload} if self.workload else {}
         table |= {"episodes": len(self.returns), **super().to_table()}
         if self.baselines:
             table["baselines"] = {

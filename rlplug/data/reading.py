@@ -1,0 +1,44 @@
+"""Find the reader for a file, and have it read."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from rlplug.data.dataset import Dataset, Source
+from rlplug_core import registry
+from rlplug_core.cards import Reader
+from rlplug_core.errors import UsageError
+from rlplug_core.manager import Plugins
+from rlplug_core.registry import Plugin
+from rlplug_core.settings import build
+
+
+def read(source: Source, options: Mapping[str, Any], owner: str = "the environment") -> Dataset:
+    """Checked transitions that fit `source.spec`, which is that of `owner`.
+
+    `options` are the reader's own. `format` among them names the reader.
+    """
+    options = dict(options)
+    try:
+        reader = _reader_for(source.path, options.pop("format", None))
+        checked: Any = build(reader.card.options, options, f"{reader.name} option")
+        plugins = Plugins([(reader.label, reader.card.hooks)])
+        dataset: Dataset = plugins.require("read_data", source=source, options=checked)
+    except OSError as error:
+        raise UsageError(f"Cannot read {source.path}: {error.strerror or error}.") from None
+    source.progress(1.0)
+    return (dataset.fitted_to(source.spec, owner) if source.spec else dataset).checked()
+
+
+def _reader_for(path: Path, name: object) -> Plugin[Reader]:
+    if name is not None:
+        return registry.READERS.find(str(name))
+    readers = registry.READERS.working()
+    willing = [reader for reader in readers if reader.card.recognizes(path)]
+    if len(willing) == 1:
+        return willing[0]
+    path.stat()  # a missing file is the plainer cause
+    names = ", ".join(reader.name for reader in willing or readers)
+    raise UsageError(
+        f"Cannot tell the format of {path}. Name it with --data-set format=NAME, one of: {names}."
+    )

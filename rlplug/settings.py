@@ -91,6 +91,8 @@ class Settings(NetworkSettings):
         None, "Cap on an evaluation episode. None: its time limit, or else 10,000.", least=1
     )
     render_from: int = setting(0, "Training episodes before --render shows any.", least=0)
+    record_from: int = setting(0, "Training episodes before --record keeps any.", least=0)
+    record_from_score: float | None = setting(None, "An evaluation score that it waits for too.")
     log_every: int | None = setting(None, "Interval between log rows. None: 100 a run.", least=1)
     checkpoint_every: int | None = setting(
         None, "Checkpoint interval. 0: only at the end. None: every 20 seconds.", least=0
@@ -141,6 +143,17 @@ class ReplaySettings(Settings):
     prioritized: bool = setting(False, "Sample rows in proportion to their last error.")
     priority_alpha: float = setting(0.6, "Exponent on priorities.", within=(0, 1))
     priority_beta: float = setting(0.4, "Bias correction at first; it rises to 1.", within=(0, 1))
+    reservoir: bool = setting(False, "A full buffer keeps a uniform sample, not the newest rows.")
+    ope: bool = setting(False, "With --data: log off-policy estimates at each evaluation.")
+    ope_temperature: float | None = setting(
+        None, "They score the softmax of Q over this. None: the greedy policy.", above=0
+    )
+    ope_metrics: tuple[str, ...] = setting((), "Logged metrics that they score beside the reward.")
+
+    def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
+        if self.reservoir and self.n_step > 1:
+            raise UsageError("A reservoir keeps single steps, so it needs n_step=1.")
 
     def updates_in(self, steps: int) -> float:
         rounds = max(steps - self.warmup_steps, 0) / self.train_every

@@ -62,7 +62,10 @@ class QFunction(nn.Module):
         self.network, self.values = network, values_for(settings)
 
     def forward(self, seen: Seen) -> Tensor:
-        return kit.greedy(self.values.mean(self.outputs(seen)), seen.mask)
+        return kit.greedy(self.preferences(seen), seen.mask)
+
+    def preferences(self, seen: Seen) -> Tensor:
+        return self.values.mean(self.outputs(seen))
 
     def outputs(self, seen: Seen) -> Tensor:
         outputs: Tensor = self.network(seen.obs)

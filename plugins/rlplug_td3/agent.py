@@ -58,6 +58,10 @@ class Deterministic(nn.Module):
         outputs = self.actor(seen.obs)
         return kit.greedy(outputs, seen.mask) if self.discrete else torch.tanh(outputs)
 
+    def preferences(self, seen: Seen) -> Tensor:
+        scores: Tensor = self.actor(seen.obs)
+        return scores
+
     def vector(self, seen: Seen, noise: Tensor | float = 0.0) -> Tensor:
         return bounded(self.actor(seen.obs), seen, noise)
 

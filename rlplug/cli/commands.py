@@ -1,20 +1,18 @@
 """The subcommands. Each imports what it needs itself, so that `--help` answers at once."""
 
 import json
-import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 import rlplug
 from rlplug.cli import tables
+from rlplug.cli.options import AsJson, EnvSet, Episodes, Steps, assignments
 from rlplug.cli.plugin_commands import WithPluginCommands
 from rlplug.cli.terminal import out, prints_on_stderr
 from rlplug.runs import catalog
-from rlplug_core.errors import UsageError
-from rlplug_core.settings import parse_value
 
 app = typer.Typer(
     cls=WithPluginCommands,
@@ -25,22 +23,6 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-
-def _count(text: str) -> int:
-    """A whole number, also as 1e6, 100_000 or 100,000."""
-    number = float(text.replace(",", "") if re.fullmatch(r"\d{1,3}(,\d{3})+", text) else text)
-    if not number.is_integer():
-        raise typer.BadParameter(f"{text} is not a whole number.")
-    return int(number)
-
-
-AsJson = Annotated[bool, Option("--json", help="Print JSON instead of tables.")]
-EnvSet = Annotated[
-    list[str] | None, Option("--env-set", metavar="KEY=VALUE", help="An environment option.")
-]
-Steps = Annotated[int | None, Option(parser=_count, metavar="N", help="The budget in transitions.")]
-Episodes = Annotated[int | None, Option(parser=_count, metavar="N", help="The budget in episodes.")]
 
 
 def _print_version(asked: bool) -> None:
@@ -116,8 +98,8 @@ def run(
             episodes=episodes,
             seed=seed,
             out=out,
-            settings=_assignments("--set", settings),
-            options=_assignments("--env-set", options),
+            settings=assignments("--set", settings),
+            options=assignments("--env-set", options),
             addons=addons or [],
             config=config,
             preset=False if no_preset else None,
@@ -176,28 +158,18 @@ def eval_(
         evaluation = rlplug.evaluate(
             run,
             env=env,
-            options=_assignments("--env-set", options),
+            options=assignments("--env-set", options),
             policy=policy,
             checkpoint=checkpoint,
             episodes=episodes,
             seed=seed,
             epsilon=epsilon,
             max_steps=max_steps,
-            reset_options=[_assignments("--reset", [text]) for text in reset or []],
+            reset_options=[assignments("--reset", [text]) for text in reset or []],
             baselines=baselines,
             render=render,
         )
     print(json.dumps(evaluation.to_table())) if as_json else tables.print_evaluation(evaluation)
-
-
-def _assignments(flag: str, texts: list[str] | None) -> dict[str, Any]:
-    values = {}
-    for text in texts or []:
-        key, equals, value = text.partition("=")
-        if not (key.strip() and equals):
-            raise UsageError(f"{flag} takes KEY=VALUE, not {text!r}.")
-        values[key.strip()] = parse_value(value)
-    return values
 
 
 def _print_result(result: "rlplug.Result") -> None:

@@ -11,12 +11,14 @@ from rich.console import Group
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
+from rich.text import Text
 
 from rlplug.cli.terminal import err, number, prints_on_stderr, say
 from rlplug.runs.interrupts import Interrupted
 from rlplug.runs.status import Status
 
 _SECONDS_BETWEEN_LINES = 10
+_SECONDS_BETWEEN_TASK_LINES = 2
 _SECONDS_BETWEEN_FRAMES = 0.25
 
 
@@ -43,40 +45,54 @@ def showing_progress() -> Iterator[Callable[[Status], None]]:
 
 
 @contextlib.contextmanager
+def showing_reading() -> Iterator[Callable[[str, float], None]]:
+    """The same for other work: gives a function of a task's name and the share of it done."""
+    with showing_progress() as watch:
+        yield lambda task, share: watch(Status(task=task, done=share))
+
+
+@contextlib.contextmanager
 def _live() -> Iterator[Callable[[Status], None]]:
     # No refresh thread: it would take the interpreter from the training loop, and workers fork.
     with Live("Starting...", console=err, auto_refresh=False, redirect_stdout=False) as live:
         live.refresh()
-        drawn = 0.0
+        drawn, training = 0.0, False
 
         def draw(status: Status) -> None:
-            nonlocal drawn
+            nonlocal drawn, training
+            training = not status.task
             due = time.monotonic() - drawn > _SECONDS_BETWEEN_FRAMES
             bar = Table.grid(padding=(0, 1))
-            bar.add_row(ProgressBar(1, status.done, width=30), _pace(status))
+            bar.add_row(ProgressBar(1, status.done, width=30), Text(_pace(status)))
             live.update(Group(bar, _scores(status)), refresh=due)
             drawn = time.monotonic() if due else drawn
 
         try:
             yield draw
         finally:
-            live.transient = not drawn  # a refusal should not stand under "Starting..."
+            live.transient = not training  # a refusal should not stand under "Starting..."
 
 
 class _Lines:
     """A line at the start, at each tenth of the run, and at least every ten seconds."""
 
     def __init__(self) -> None:
-        self._tenth, self._said = -1, 0.0
+        self._tenth, self._said = -1, time.monotonic()
 
     def __call__(self, status: Status) -> None:
         tenth, now = int(status.done * 10), time.monotonic()
-        if tenth > self._tenth or now - self._said > _SECONDS_BETWEEN_LINES:
+        if status.task:  # most are over before a line would be of use
+            if now - self._said > _SECONDS_BETWEEN_TASK_LINES:
+                say(_pace(status))
+                self._said = now
+        elif tenth > self._tenth or now - self._said > _SECONDS_BETWEEN_LINES:
             say(f"{_pace(status)}  {_scores(status)}")
             self._tenth, self._said = tenth, now
 
 
 def _pace(status: Status) -> str:
+    if status.task:
+        return f"{status.done:4.0%}  {status.task}"
     left = (
         "-"
         if status.seconds_left is None
@@ -88,6 +104,8 @@ def _pace(status: Status) -> str:
 
 
 def _scores(status: Status) -> str:
+    if status.task:
+        return ""
     return (
         f"recent return {number(status.recent_return)}  best evaluation {number(status.best_score)}"
     )

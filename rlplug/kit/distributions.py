@@ -131,6 +131,11 @@ class Stochastic(nn.Module):
     def forward(self, seen: Seen) -> Tensor:
         return self.distribution(seen).mode()
 
+    def preferences(self, seen: Seen) -> Tensor:
+        """With discrete actions, a score for each, of which the policy takes the highest legal."""
+        logits: Tensor = self.actor(seen.obs)
+        return logits
+
     def distribution(self, seen: Seen) -> Distribution:
         outputs = self.actor(seen.obs)
         if self.kind == "discrete":

@@ -8,10 +8,12 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from rlplug.envs.spaces import Leaf
+from rlplug.envs.spaces import Leaf, outline
 from rlplug.envs.spec import Spec
 from rlplug.kit.batch import Seen
+from rlplug.kit.features import Features
 from rlplug.settings import ImageLayout, Settings
+from rlplug_core.errors import UsageError
 
 _SMALLEST_GREY_IMAGE = 16
 
@@ -61,7 +63,16 @@ def is_image(leaf: Leaf, spec: Spec, layout: ImageLayout) -> bool:
     return len(leaf.shape) in (3, 4) and len(frame) > 2 and pixels
 
 
-def _part_for(leaf: Leaf, spec: Spec, settings: Settings) -> "_OneHot | _Image | _Numbers":
+def _part_for(
+    leaf: Leaf, spec: Spec, settings: Settings
+) -> "Features | _OneHot | _Image | _Numbers":
+    if isinstance(tables := settings.features, tuple | list) and tables:
+        if leaf.path or not isinstance(leaf.space, spaces.Box) or leaf.shape != (len(tables),):
+            raise UsageError(
+                f"features has {len(tables)} tables, one for each input of a flat Box, "
+                f"but the observations are {outline(spec.observations)}."
+            )
+        return Features(tables)
     if isinstance(leaf.space, spaces.Discrete | spaces.MultiDiscrete):
         return _OneHot(leaf.space)
     if isinstance(leaf.space, spaces.Box) and is_image(leaf, spec, settings.image_layout):

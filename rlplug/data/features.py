@@ -1,4 +1,4 @@
-"""Tell each input's type from logged values, by Horizon's rules. `rlplug.kit` applies the result."""
+"""Tell each input's type from logged values, by Horizon's rules. The kit applies the result."""
 
 import warnings
 from typing import Any

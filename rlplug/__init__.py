@@ -24,12 +24,16 @@ from rlplug_core.settings import setting, with_default
 if TYPE_CHECKING:
     from rlplug.runs.environments import make_env
     from rlplug.runs.evaluate import evaluate
+    from rlplug.runs.logs import read_data
+    from rlplug.runs.ope import ope
     from rlplug.runs.policy import Policy, load
     from rlplug.runs.train import Result, resume, train
 
 _LAZY = {
     "make_env": "environments",
     "evaluate": "evaluate",
+    "read_data": "logs",
+    "ope": "ope",
     "Policy": "policy",
     "load": "policy",
     "Result": "train",
@@ -60,7 +64,9 @@ __all__ = [
     "load",
     "make_env",
     "missing_extra",
+    "ope",
     "presets_beside",
+    "read_data",
     "resume",
     "setting",
     "train",

@@ -77,6 +77,7 @@ class Algorithm(Card):
     settings: type | None = None  # a subclass of rlplug.Settings
     actions: tuple[ActionKind, ...] = ACTION_KINDS
     candidates: bool = False  # whether it looks at info["action_features"]
+    needs_data: bool = False  # whether it learns only from --data
 
 
 @attrs.frozen(kw_only=True)

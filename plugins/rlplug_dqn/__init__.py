@@ -42,6 +42,11 @@ class Settings(ReplaySettings):
     reward_boost: dict[str, float] = setting(
         {}, "A bonus for learning, by action: reward_boost.1=0.5."
     )
+    bcq_threshold: float | None = setting(
+        None,
+        "Allow only actions that an imitator finds at least this share as likely as its favourite.",
+        within=(0, 1),
+    )
     report_actions: bool = setting(False, "Log each action's share of the sampled rows.")
 
     def __attrs_post_init__(self) -> None:
@@ -73,6 +78,11 @@ class RainbowSettings(C51Settings):
 
 
 @attrs.frozen(kw_only=True)
+class BcqSettings(Settings):
+    bcq_threshold: float | None = with_default(Settings, "bcq_threshold", 0.1)
+
+
+@attrs.frozen(kw_only=True)
 class ParametricSettings(Settings):
     hidden: tuple[int, ...] = with_default(Settings, "hidden", (64, 64))
     factorized: bool = setting(False, "Q is the dot product of a state and an action embedding.")
@@ -98,6 +108,7 @@ def _card(summary: str, settings: type[Settings], hooks: str = "agent") -> Algor
         settings=settings,
         actions=("discrete",),
         candidates=settings is ParametricSettings,
+        needs_data=settings is BcqSettings,
         presets=_PRESETS,
     )
 
@@ -106,6 +117,9 @@ dqn = _card("Deep Q-learning, by default double and 3-step.", Settings)
 c51 = _card("Deep Q-learning of a categorical return distribution.", C51Settings)
 qrdqn = _card("Deep Q-learning of the return's quantiles.", QrDqnSettings)
 rainbow = _card("C51 with dueling heads, noisy layers and prioritised replay.", RainbowSettings)
+bcq = _card(
+    "Deep Q-learning for logged data: it picks only actions that the logs favour.", BcqSettings
+)
 parametric_dqn = _card(
     "Deep Q-learning over a varying list of actions, each a feature vector.",
     ParametricSettings,

@@ -20,13 +20,18 @@ MOST_REPORTED_ACTIONS = 32
 @hookimpl
 def build_networks(spec: kit.Spec, settings: Settings) -> kit.Networks:
     network = Dueling if settings.dueling else kit.Network
-    return {"q": network(spec, settings.of("q"), spec.action_size, *value_shape(settings))}
+    q = network(spec, settings.of("q"), spec.action_size, *value_shape(settings))
+    if settings.bcq_threshold is None:
+        return {"q": q}
+    return {"q": q, "imitator": kit.Network(spec, settings.of("imitator"), spec.action_size)}
 
 
 @hookimpl
 def make_trainer(spec: kit.Spec, settings: Settings, run: kit.Run) -> Trainer:
     network = run.network("q", spec.action_size, *value_shape(settings))
-    return kit.ReplayLoop(run, Dqn(run, settings, QFunction(network, settings)))
+    constrained = settings.bcq_threshold is not None
+    imitator = run.network("imitator", spec.action_size) if constrained else None
+    return kit.ReplayLoop(run, Dqn(run, settings, QFunction(network, imitator, settings)))
 
 
 class Dueling(nn.Module):
@@ -57,19 +62,36 @@ def head(inputs: int, trunk_width: int, outputs: int, settings: Settings) -> nn.
 class QFunction(nn.Module):
     """A network and the meaning of its outputs. Called, it is the greedy policy."""
 
-    def __init__(self, network: nn.Module, settings: Settings) -> None:
+    def __init__(self, network: nn.Module, imitator: nn.Module | None, settings: Settings) -> None:
         super().__init__()
         self.network, self.values = network, values_for(settings)
+        self.imitator, self.threshold = imitator, settings.bcq_threshold or 0.0
 
     def forward(self, seen: Seen) -> Tensor:
-        return kit.greedy(self.preferences(seen), seen.mask)
+        return kit.greedy(self.values.mean(self.outputs(seen)), self.allowed(seen))
 
     def preferences(self, seen: Seen) -> Tensor:
-        return self.values.mean(self.outputs(seen))
+        q, allowed = self.values.mean(self.outputs(seen)), self.allowed(seen)
+        return q if allowed is None else q.masked_fill(~allowed, kit.MASKED_LOGIT)
+
+    def allowed(self, seen: Seen) -> Tensor | None:
+        """The legal actions; under BCQ (Fujimoto et al., 2019), those of them that are likely."""
+        if self.imitator is None:
+            return seen.mask
+        probs = self.imitation(seen).probs
+        likely = probs >= self.threshold * probs.amax(1, keepdim=True)
+        return likely if seen.mask is None else likely & seen.mask
+
+    def imitation(self, seen: Seen) -> kit.Categorical:
+        assert self.imitator is not None
+        return kit.Categorical(self.for_each_action(self.imitator, seen), seen.mask)
+
+    def for_each_action(self, network: nn.Module, seen: Seen) -> Tensor:
+        outputs: Tensor = network(seen.obs)
+        return outputs
 
     def outputs(self, seen: Seen) -> Tensor:
-        outputs: Tensor = self.network(seen.obs)
-        return outputs
+        return self.for_each_action(self.network, seen)
 
     def output_for(self, seen: Seen, action: Tensor) -> Tensor:
         return kit.pick(self.outputs(seen), action)
@@ -94,16 +116,17 @@ class Dqn(kit.OffPolicyAgent):
         super().__init__()
         self.settings, self.learner, self.choices = settings, run.learner, run.spec.action_size
         self.policy, self.target = q, run.learner.target_of(q)
-        self.epsilon = run.schedule(epsilon_schedule(settings))
+        self.epsilon, self.explores = run.schedule(epsilon_schedule(settings)), run.collects
         if settings.report_actions and self.choices > MOST_REPORTED_ACTIONS:
             raise UsageError(f"report_actions takes at most {MOST_REPORTED_ACTIONS} actions.")
 
     def act(self, seen: Seen) -> Choice:
-        q = self.policy.values.mean(self.policy.outputs(seen))
+        q, allowed = self.policy.values.mean(self.policy.outputs(seen)), self.policy.allowed(seen)
         if self.settings.exploration == "softmax":
-            return kit.Categorical(q / self.settings.temperature, seen.mask).sample()
+            return kit.Categorical(q / self.settings.temperature, allowed).sample()
+        # Random steps ignore the imitator, or it would never see the actions that it rules out.
         legal = torch.ones_like(q) if seen.mask is None else seen.mask.float()
-        best = kit.greedy(q, seen.mask)[:, None] == torch.arange(self.choices, device=q.device)
+        best = kit.greedy(q, allowed)[:, None] == torch.arange(self.choices, device=q.device)
         probs = self.epsilon * legal / legal.sum(1, keepdim=True) + (1 - self.epsilon) * best
         return kit.Categorical(probs.log(), probs > 0).sample()
 
@@ -121,8 +144,8 @@ class Dqn(kit.OffPolicyAgent):
         elif self.settings.double:
             action = self.policy(seen)
         else:
-            outputs = self.target.outputs(seen)
-            return kit.pick(outputs, kit.greedy(self.target.values.mean(outputs), seen.mask))
+            outputs, allowed = self.target.outputs(seen), self.policy.allowed(seen)
+            return kit.pick(outputs, kit.greedy(self.target.values.mean(outputs), allowed))
         return self.target.output_for(seen, action)
 
     def critic_loss(self, batch: Batch) -> Tensor:
@@ -138,7 +161,11 @@ class Dqn(kit.OffPolicyAgent):
         self.learner.descend("critic", loss, batch, "q")
         self.learner.update_targets()
         metrics = {"q": self.policy.values.mean(now), "reward": batch.reward}
-        if self.settings.exploration == "epsilon":
+        if self.policy.imitator is not None:
+            imitation = self.policy.imitation(batch.seen)
+            self.learner.descend("imitator", -imitation.log_prob(batch.action), batch)
+            metrics["imitator_accuracy"] = imitation.mode() == batch.action
+        if self.settings.exploration == "epsilon" and self.explores:
             metrics["epsilon"] = self.epsilon
         if self.settings.report_actions:
             metrics |= {f"action_{a}": batch.action == a for a in range(self.choices)}

@@ -25,6 +25,8 @@ def build_networks(spec: kit.Spec, settings: Settings) -> kit.Networks:
     networks: kit.Networks = {"q": kind(spec, settings.of("q"), *value_shape(settings))}
     if settings.reward_network:
         networks["reward"] = Plain(spec, settings.of("reward"))
+    if settings.bcq_threshold is not None:
+        networks["imitator"] = Plain(spec, settings.of("imitator"))
     return networks
 
 
@@ -92,8 +94,10 @@ class Factorized(nn.Module):
 class ParametricQ(QFunction):
     one_hot: Tensor
 
-    def __init__(self, network: nn.Module, spec: kit.Spec, settings: Settings) -> None:
-        super().__init__(network, settings)
+    def __init__(
+        self, network: nn.Module, imitator: nn.Module | None, spec: kit.Spec, settings: Settings
+    ) -> None:
+        super().__init__(network, imitator, settings)
         self.register_buffer(
             "one_hot", torch.eye(0 if spec.action_features else spec.action_size), False
         )
@@ -108,8 +112,8 @@ class ParametricQ(QFunction):
         """The features of each row's action, as a list of one candidate."""
         return kit.pick(self.candidates(seen), action)[:, None]
 
-    def outputs(self, seen: Seen) -> Tensor:
-        outputs: Tensor = self.network(seen.obs, self.candidates(seen))
+    def for_each_action(self, network: nn.Module, seen: Seen) -> Tensor:
+        outputs: Tensor = network(seen.obs, self.candidates(seen))
         return outputs
 
     def output_for(self, seen: Seen, action: Tensor) -> Tensor:
@@ -123,7 +127,9 @@ class ParametricDqn(Dqn):
     def __init__(self, run: kit.Run, settings: Settings) -> None:
         two = torch.zeros(2, features_of(run.spec))
         network = run.network("q", 2, *value_shape(settings), extra=two)
-        super().__init__(run, settings, ParametricQ(network, run.spec, settings))
+        constrained = settings.bcq_threshold is not None
+        imitator = run.network("imitator", 2, extra=two) if constrained else None
+        super().__init__(run, settings, ParametricQ(network, imitator, run.spec, settings))
         self.reward = run.network("reward", 2, extra=two) if settings.reward_network else None
 
     def update(self, batch: Batch) -> Update:

@@ -14,7 +14,7 @@ def make_replay(spec: kit.Spec, settings: Settings) -> Generator[None, kit.Repla
     replay = yield
     if settings.reward_boost:
         replay = Boosted(replay, spec, settings.reward_boost)
-    return WithNextAction(replay, settings.n_step) if settings.sarsa else replay
+    return WithNextAction(replay) if settings.sarsa else replay
 
 
 class Boosted(kit.ReplayWrapper):
@@ -35,14 +35,8 @@ class Boosted(kit.ReplayWrapper):
 class WithNextAction(kit.ReplayWrapper):
     """None is known after an episode's last step, nor yet after the newest."""
 
-    def __init__(self, inner: kit.Replay, n_step: int) -> None:
-        super().__init__(inner)
-        self._n_step = n_step
-
     def read(self, slots: Array, rng: np.random.Generator) -> dict[str, Array]:
-        window, present = self.inner.window(slots, self._n_step + 1)
+        rows = self.inner.read(slots, rng)
+        window, present = self.inner.window(slots, rows["window"].shape[1] + 1)
         played = self.inner.column("action", window[:, -1])
-        return self.inner.read(slots, rng) | {
-            "next_action": played,
-            "has_next_action": present[:, -1],
-        }
+        return rows | {"next_action": played, "has_next_action": present[:, -1]}

@@ -18,6 +18,9 @@ class Options:
         "Wrappers of gymnasium.wrappers or of the id's own module, innermost first. Each is a "
         'name, or a table with its arguments: {name="ResizeObservation",shape=[64,64]}.',
     )
+    action_bounds: tuple[tuple[float, ...], ...] = setting(
+        (), "A [low, high] for each continuous action, in place of the environment's own."
+    )
     atari: bool = setting(False, "Atari's usual 84x84 grey frames, four steps to an action.")
     arguments: dict[str, Any] = setting({}, "Passed to the environment itself.", rest=True)
 

@@ -8,11 +8,13 @@ import inspect
 import os
 import sys
 from collections.abc import Iterator, Mapping
+from importlib import metadata
 from types import ModuleType
 from typing import Any
 
 import attrs
 import gymnasium
+import numpy as np
 from gymnasium import wrappers
 from gymnasium.envs.registration import load_env_creator
 
@@ -22,6 +24,7 @@ from rlplug_gym import Options, module_of
 Env = gymnasium.Env[Any, Any]
 
 _EXTRAS = {"box2d": "box2d", "mujoco": "mujoco", "pygame": "render", "opencv": "atari"}
+_ROBOTICS = ("Fetch", "PointMaze", "AntMaze", "HandReach", "HandManipulate")
 # These keep statistics that no checkpoint or policy would hold, or write files that a config names.
 _REFUSED_WRAPPERS = {
     "NormalizeObservation": "--set normalize_obs=true, which is saved with the policy",
@@ -40,11 +43,15 @@ def make_env(name: str, options: Options, render_mode: str | None) -> Env:
             if importlib.util.find_spec("ale_py") is None:
                 raise missing_extra(id, "atari")
             importlib.import_module("ale_py")  # registers the ids
+        if id.startswith(_ROBOTICS) and id not in gymnasium.registry:
+            _register_robotics(id)
         env = _make(id, options, render_mode)
         if options.atari:
             env = wrappers.AtariPreprocessing(env)
         for wrapper in options.wrappers:
             env = _wrap(env, wrapper, module)
+    if options.action_bounds:
+        env = _with_bounds(env, options.action_bounds)
     if options.frame_stack > 1:
         env = wrappers.FrameStackObservation(env, options.frame_stack)
     return env
@@ -61,6 +68,27 @@ def _import(name: str) -> ModuleType:
         if not f"{name}.".startswith(f"{error.name}."):
             raise
         raise UsageError(f"There is no module {name!r} here or among the installed ones.") from None
+
+
+def _register_robotics(id: str) -> None:
+    if importlib.util.find_spec("gymnasium_robotics") is None:
+        raise missing_extra(id, "fetch")
+    major, minor = map(int, metadata.version("mujoco").split(".")[:2])
+    if id.startswith("Fetch") and (major, minor) >= (3, 12):  # it would fail on a bare assert
+        raise missing_extra(f"{id}, which fails on MuJoCo 3.12 and later,", "fetch")
+    importlib.import_module("gymnasium_robotics")
+
+
+def _with_bounds(env: Env, bounds: tuple[tuple[float, ...], ...]) -> Env:
+    space = env.action_space
+    if not isinstance(space, gymnasium.spaces.Box):
+        raise UsageError(f"action_bounds needs continuous actions, not {space}.")
+    if len(bounds) != space.low.size or any(len(b) != 2 or b[0] > b[1] for b in bounds):
+        raise UsageError(f"action_bounds needs a [low, high] for each of {space.low.size} actions.")
+    low, high = np.array(bounds, space.dtype).T.reshape(2, *space.shape)
+    bounded: Env = gymnasium.Wrapper(env)
+    bounded.action_space = gymnasium.spaces.Box(low, high, dtype=space.dtype.type)
+    return bounded
 
 
 def _make(id: str, options: Options, render_mode: str | None) -> Env:

@@ -19,6 +19,8 @@ def make_trainer(run: kit.Run) -> Generator[None, Trainer, Trainer]:
     settings = run.settings_of(Settings)
     if settings.expect_gpu and run.collects and not torch.cuda.is_available():
         log.warning("use_gpu is set, but there is no GPU: running on the CPU.")
+    if settings.needs_data and run.collects:
+        log.warning(f"Not applied without --data: {', '.join(settings.needs_data)}.")
     if settings.solved_at is None:
         return trainer
     if not isinstance(trainer, kit.ReplayLoop):

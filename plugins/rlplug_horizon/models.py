@@ -37,6 +37,8 @@ class Model:
     sections: tuple[str, ...]  # those that it reads, beside the ones that every model does
     unapplied: dict[str, object]  # what it passes over, each with whether the file asks for it
     random_steps: int = 0
+    offline: Table = attrs.field(factory=dict)  # settings for a run on logged data
+    needs_data: dict[str, object] = attrs.field(factory=dict)  # the keys behind those
 
 
 def model_of(file: DdpgFile | HiddenLayersFile) -> Model:
@@ -105,6 +107,11 @@ def _q_learning(file: File) -> Model:
         "v_max": rainbow.qmax,
     }
     wants_cpe = file.evaluation and file.evaluation.calc_cpe_in_training
+    offline = {
+        "bcq_threshold": rainbow.bcq_drop_threshold if rainbow.bcq else None,
+        "ope": wants_cpe is not False,
+        "ope_temperature": file.rl.temperature,
+    }
     return Model(
         algo={"scalar": "dqn", "categorical": "c51", "quantile": "qrdqn"}[values],
         settings=settings,
@@ -114,9 +121,9 @@ def _q_learning(file: File) -> Model:
             f"rainbow.dueling_architecture ({values} wins; --set dueling=true adds it)": (
                 rainbow.dueling_architecture and not scalar
             ),
-            "rainbow.bcq (needs logged data)": rainbow.bcq,
-            "evaluation.calc_cpe_in_training (needs logged data)": wants_cpe,
         },
+        offline=offline,
+        needs_data={"rainbow.bcq": rainbow.bcq, "evaluation.calc_cpe_in_training": wants_cpe},
     )
 
 
@@ -218,6 +225,7 @@ def _sac(file: HiddenLayersFile) -> Model:
         "critic_reduction": "min",
         "value_network": has_value,
         "value_entropy": not (has_value and training.logged_action_uniform_prior),
+        "log_prob_clip": 20.0,
         "alpha": training.entropy_temperature,
         "learn_alpha": alpha is not None,
         "target_entropy": training.target_entropy,

@@ -15,6 +15,8 @@ from rlplug_horizon.schema import DdpgFile, File, HiddenLayersFile, RunDetails
 
 log = logging.getLogger("rlplug.horizon")
 
+_UPDATES_WITHOUT_EPOCHS = 50_000
+
 # Horizon's behaviour wherever a model has no key for it.
 _PLAIN: Table = {
     "layer_norm": False,
@@ -54,9 +56,16 @@ def read(path: Path) -> Table:
     model = model_of(file)
     table = _table(file, model)
     unapplied = _unapplied(file, model, document)
-    if "_batch_rl_" in path.name:  # nothing inside such a file tells it apart
-        table = _with_total_updates(table, file.run_details)
-        unapplied.append("batch mode (needs logged data; its updates are made online, one a step)")
+    details, batch_mode = file.run_details, "_batch_rl_" in path.name  # nothing inside says so
+    if batch_mode:
+        table = _with_total_updates(table, details)
+    table["offline"] = _offline(file, model, table if batch_mode else None)
+    needs_data = model.needs_data | {
+        "batch mode (its updates are made online, one a step)": batch_mode,
+        "run_details.offline_train_epochs": details.offline_train_epochs,
+        "run_details.offline_num_batches_per_epoch": details.offline_num_batches_per_epoch,
+    }
+    table["settings"]["horizon"]["needs_data"] = [key for key, asked in needs_data.items() if asked]
     if old := [key for key in document.get("run_details", {}) if key in RunDetails.old_names]:
         log.warning(f"Reading these names in run_details as their _ts forms: {', '.join(old)}.")
     if unapplied:
@@ -116,6 +125,22 @@ def _with_total_updates(table: Table, details: RunDetails) -> Table:
     return table | {"episodes": None, "steps": steps, "settings": settings | pace}
 
 
+def _offline(file: File, model: Model, batch_mode: Table | None) -> Table:
+    """What changes when the file is given with --data."""
+    details = file.run_details
+    epochs, batches = details.offline_train_epochs, details.offline_num_batches_per_epoch
+    pace: Table = {"eval_every": batches, "eval_after": 0}
+    if batch_mode:
+        budget = {"steps": details.num_train_batches}
+        pace = {name: batch_mode["settings"][name] for name in pace}
+    elif epochs:
+        budget = {"steps": epochs * batches} if batches else {"passes": epochs}
+    else:
+        budget = {"steps": _UPDATES_WITHOUT_EPOCHS}
+    own = {"irregular_time": file.rl.use_seq_num_diff_as_time_diff, "horizon": {"solved_at": None}}
+    return budget | {"settings": model.offline | pace | own}
+
+
 def _unapplied(file: File, model: Model, document: Mapping[str, Any]) -> list[str]:
     details, read = file.run_details, {"rl", "run_details", *model.sections}
     asked = {
@@ -124,10 +149,6 @@ def _unapplied(file: File, model: Model, document: Mapping[str, Any]) -> list[st
         if isinstance(value, dict)
     } | {
         **model.unapplied,
-        "run_details.offline_train_epochs (needs logged data)": details.offline_train_epochs,
-        "run_details.offline_num_batches_per_epoch (needs logged data)": (
-            details.offline_num_batches_per_epoch
-        ),
         "run_details.render (use --render)": details.render,
     }
     return [what for what, wanted in asked.items() if wanted]

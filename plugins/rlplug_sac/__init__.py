@@ -16,6 +16,7 @@ class Settings(ReplaySettings):
     loss: Literal["mse", "huber"] = setting("mse", "The critics' loss.")
     value_network: bool = setting(False, "Bootstrap from a state-value network's target.")
     value_entropy: bool = setting(True, "Count the entropy bonus into bootstrapped values.")
+    log_prob_clip: float | None = setting(None, "Bound on log pi in that bonus.", above=0)
     alpha: float = setting(1.0, "The temperature, or where a learned one starts.", above=0)
     learn_alpha: bool = setting(True, "Tune the temperature towards target_entropy.")
     target_entropy: float | None = setting(

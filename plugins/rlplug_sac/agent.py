@@ -90,9 +90,10 @@ class Sac(kit.OffPolicyAgent):
 
     def soft_value(self, outlook: Outlook) -> Tensor:
         """V(s) = E[Q(s, a) - alpha log pi(a|s)]"""
-        return (
-            outlook.q + self.alpha * outlook.entropy if self.settings.value_entropy else outlook.q
-        )
+        if not self.settings.value_entropy:
+            return outlook.q
+        entropy, clip = outlook.entropy, self.settings.log_prob_clip
+        return outlook.q + self.alpha * (entropy if clip is None else entropy.clamp(-clip, clip))
 
     def td_errors(self, batch: Batch) -> Tensor:
         """Q(s, a) - (r + discount V(s')), for each critic. [rows, critics]"""

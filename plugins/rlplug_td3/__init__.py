@@ -20,6 +20,11 @@ class Settings(ReplaySettings):
     action_layer: int = setting(0, "Critic layers before the action joins.", within=(0, 100))
     action_penalty: float = setting(0.0, "Weight on the mean squared action.", least=0)
     saturation_penalty: float = setting(0.0, "The same, on the action before tanh.", least=0)
+    bc_alpha: float | None = setting(
+        None,
+        "Add the squared distance to the logged action, and scale Q to this size.",
+        least=0,
+    )
     target_noise: float = setting(0.2, "Deviation of the noise on target actions.", least=0)
     target_noise_clip: float = setting(0.5, "Bound on that noise.", least=0)
     noise: str = setting(
@@ -58,6 +63,12 @@ class DdpgSettings(Settings):
     n_step: int = with_default(Settings, "n_step", 3)
 
 
+@attrs.frozen(kw_only=True)
+class Td3BcSettings(Settings):
+    bc_alpha: float | None = with_default(Settings, "bc_alpha", 2.5)
+    lr: float = with_default(Settings, "lr", 3e-4)
+
+
 _PRESETS = presets_beside(__file__)
 
 td3 = Algorithm(
@@ -72,5 +83,13 @@ ddpg = Algorithm(
     hooks="rlplug_td3.agent",
     settings=DdpgSettings,
     actions=("continuous", "discrete"),
+    presets=_PRESETS,
+)
+td3_bc = Algorithm(
+    summary="TD3 for logged data: its actor stays near the logged actions.",
+    hooks="rlplug_td3.agent",
+    settings=Td3BcSettings,
+    actions=("continuous",),
+    needs_data=True,
     presets=_PRESETS,
 )

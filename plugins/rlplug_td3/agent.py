@@ -105,6 +105,7 @@ class Td3(kit.OffPolicyAgent):
         super().__init__()
         self.settings, self.learner, self.size = settings, run.learner, run.spec.action_size
         self.discrete = bool(run.spec.choices)
+        self.knows_propensities = False  # `act` gives the density of its noise
         self.policy = Deterministic(run.network("actor", self.size), discrete=self.discrete)
         self.critic = run.network("critic", settings.critics, extra=torch.zeros(self.size))
         self.target_policy = run.learner.target_of(self.policy)
@@ -169,6 +170,10 @@ class Td3(kit.OffPolicyAgent):
         penalty = self.settings.action_penalty * action.square().mean(1)
         if self.settings.saturation_penalty:
             penalty = penalty + self.settings.saturation_penalty * outputs.square().mean(1)
-        self.learner.descend("actor", penalty - q, batch)
+        gain = q
+        if (alpha := self.settings.bc_alpha) is not None:  # Fujimoto and Gu, 2021
+            distance = (action - self.as_vector(batch.action)).square().mean(1)
+            gain = alpha * q / (q.detach().abs().mean() + 1e-8) - distance
+        self.learner.descend("actor", penalty - gain, batch)
         self.learner.update_targets()
         return Update(priority=priority, metrics={"q": q})

@@ -9,7 +9,8 @@ from typer import Argument, Option
 
 import rlplug
 from rlplug.cli import tables
-from rlplug.cli.options import AsJson, EnvSet, Episodes, Steps, assignments
+from rlplug.cli.ope import ope
+from rlplug.cli.options import AsJson, EnvSet, Episodes, Record, Steps, assignments
 from rlplug.cli.plugin_commands import WithPluginCommands
 from rlplug.cli.terminal import out, prints_on_stderr
 from rlplug.runs import catalog
@@ -44,14 +45,14 @@ def _options(
 
 @app.command("list")
 def list_(as_json: AsJson = False) -> None:
-    """List the installed algorithms, environments and add-ons."""
+    """List the installed algorithms, environments, add-ons and data formats."""
     with prints_on_stderr():
         listing = catalog.listing()
     print(json.dumps(listing, indent=2)) if as_json else tables.print_listing(listing)
 
 
 @app.command()
-def show(name: Annotated[str, Argument(help="An algorithm, environment or add-on.")]) -> None:
+def show(name: Annotated[str, Argument(help="Any name that `rlplug list` gives.")]) -> None:
     """Show the settings, presets and baselines of NAME."""
     with prints_on_stderr():
         entries = catalog.details(name)
@@ -65,6 +66,7 @@ def run(
     env: Annotated[str | None, Option(help="The environment, as family:id.")] = None,
     steps: Steps = None,
     episodes: Episodes = None,
+    passes: Annotated[int | None, Option(help="The budget in passes over --data.")] = None,
     seed: Annotated[int | None, Option(help="Seeds everything; 0 by default.")] = None,
     out: Annotated[
         Path | None, Option(help="The run folder; by default a new one in runs/.")
@@ -85,6 +87,20 @@ def run(
     warm_start: Annotated[
         Path | None, Option(metavar="RUN", help="Begin from this run's networks.")
     ] = None,
+    data: Annotated[
+        str | None, Option(metavar="PATH", help="Learn from these logs alone; a step is an update.")
+    ] = None,
+    data_options: Annotated[
+        list[str] | None,
+        Option("--data-set", metavar="KEY=VALUE", help="An option of their format."),
+    ] = None,
+    demos: Annotated[
+        str | None, Option(metavar="PATH", help="Demonstrations to keep in replay.")
+    ] = None,
+    demos_options: Annotated[
+        list[str] | None, Option("--demos-set", metavar="KEY=VALUE", help="An option of theirs.")
+    ] = None,
+    record: Record = None,
     render: Annotated[bool, Option("--render", help="Show an episode at each evaluation.")] = False,
 ) -> None:
     """Train a new run, then evaluate it beside the environment's baselines."""
@@ -96,6 +112,7 @@ def run(
             env,
             steps=steps,
             episodes=episodes,
+            passes=passes,
             seed=seed,
             out=out,
             settings=assignments("--set", settings),
@@ -106,6 +123,11 @@ def run(
             device=device,
             stop_at=stop_at,
             warm_start=warm_start,
+            data=data,
+            data_options=assignments("--data-set", data_options),
+            demos=demos,
+            demos_options=assignments("--demos-set", demos_options),
+            record=record,
             render=render,
             watch=watch,
         )
@@ -121,13 +143,14 @@ def resume(
         str | None, Option(help="The run's environment, if it imports a module.")
     ] = None,
     device: Annotated[str | None, Option(help="A device in place of the run's own.")] = None,
+    record: Annotated[Path | None, Option(help="The run's recording, if it has moved.")] = None,
 ) -> None:
     """Go on from the last checkpoint. A budget given here is the new total."""
     from rlplug.cli.progress import showing_progress
 
     with showing_progress() as watch:
         result = rlplug.resume(
-            run, steps=steps, episodes=episodes, env=env, device=device, watch=watch
+            run, steps=steps, episodes=episodes, env=env, device=device, record=record, watch=watch
         )
     _print_result(result)
 
@@ -151,6 +174,7 @@ def eval_(
         Option(metavar="KEY=VALUE", help="An option for reset. Episodes take them in turn."),
     ] = None,
     render: Annotated[bool, Option("--render", help="Show the episodes in a window.")] = False,
+    record: Record = None,
     as_json: AsJson = False,
 ) -> None:
     """Score a run's greedy policy, or a baseline."""
@@ -168,12 +192,17 @@ def eval_(
             reset_options=[assignments("--reset", [text]) for text in reset or []],
             baselines=baselines,
             render=render,
+            record=record,
         )
     print(json.dumps(evaluation.to_table())) if as_json else tables.print_evaluation(evaluation)
 
 
+app.command()(ope)
+
+
 def _print_result(result: "rlplug.Result") -> None:
-    tables.print_evaluation(result.evaluation)
+    if result.evaluation:
+        tables.print_evaluation(result.evaluation)
     summary = result.summary
     out.print(
         f"{summary['steps']:,} steps and {summary['updates']:,} updates "

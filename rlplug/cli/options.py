@@ -1,6 +1,7 @@
 """Options that several commands share, and how their text is read."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -22,6 +23,7 @@ AsJson = Annotated[bool, Option("--json", help="Print JSON instead of tables.")]
 EnvSet = Annotated[
     list[str] | None, Option("--env-set", metavar="KEY=VALUE", help="An environment option.")
 ]
+Record = Annotated[Path | None, Option(help="A new folder for the transitions, as Parquet.")]
 Steps = Annotated[int | None, Option(parser=_count, metavar="N", help="The budget in transitions.")]
 Episodes = Annotated[int | None, Option(parser=_count, metavar="N", help="The budget in episodes.")]
 

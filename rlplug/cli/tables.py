@@ -58,15 +58,20 @@ def print_evaluation(evaluation: Evaluation) -> None:
     scored += [
         (name, s, f"{evaluation.wins_over(s):.0%}") for name, s in evaluation.baselines.items()
     ]
-    columns = ["policy", "mean", "median", "std", f"{evaluation.policy} wins"]
-    width = len(columns) - (not evaluation.baselines)
-    rows = [
-        (name, *map(number, (s.mean, s.median, s.std)), wins)[:width] for name, s, wins in scored
-    ]
+    columns = {
+        "policy": [name for name, _, _ in scored],
+        **{
+            key: [number(getattr(s, key)) for _, s, _ in scored]
+            for key in ("mean", "median", "std")
+        },
+        "success": ["" if s.success is None else f"{s.success:.0%}" for _, s, _ in scored],
+        f"{evaluation.policy} wins": [wins for _, _, wins in scored],
+    }
+    columns = {title: cells for title, cells in columns.items() if any(cells)}
     last_seed = evaluation.seed + len(evaluation.returns) - 1
     workload = f" ({evaluation.workload})" if evaluation.workload else ""
     title = f"Returns on {evaluation.env}{workload}, seeds {evaluation.seed} to {last_seed}"
-    _print_table(title, columns[:width], rows, numeric=True)
+    _print_table(title, list(columns), zip(*columns.values(), strict=True), numeric=True)
     for name, scores, _ in scored:
         if scores.capped:
             out.print(

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from rlplug.data.dataset import Dataset, Source
+from rlplug.data.recording import description_of, read_recording
 from rlplug_core import registry
 from rlplug_core.cards import Reader
 from rlplug_core.errors import UsageError
@@ -20,14 +21,23 @@ def read(source: Source, options: Mapping[str, Any], owner: str = "the environme
     """
     options = dict(options)
     try:
-        reader = _reader_for(source.path, options.pop("format", None))
-        checked: Any = build(reader.card.options, options, f"{reader.name} option")
-        plugins = Plugins([(reader.label, reader.card.hooks)])
-        dataset: Dataset = plugins.require("read_data", source=source, options=checked)
+        dataset = _read(source, options.pop("format", None), options)
     except OSError as error:
         raise UsageError(f"Cannot read {source.path}: {error.strerror or error}.") from None
     source.progress(1.0)
     return (dataset.fitted_to(source.spec, owner) if source.spec else dataset).checked()
+
+
+def _read(source: Source, format: object, options: Mapping[str, Any]) -> Dataset:
+    if format is None and (about := description_of(source.path)):
+        if options:
+            raise UsageError(f"A recording takes no options, but got {', '.join(options)}.")
+        return read_recording(source, about)
+    reader = _reader_for(source.path, format)
+    checked: Any = build(reader.card.options, options, f"{reader.name} option")
+    plugins = Plugins([(reader.label, reader.card.hooks)])
+    dataset: Dataset = plugins.require("read_data", source=source, options=checked)
+    return dataset
 
 
 def _reader_for(path: Path, name: object) -> Plugin[Reader]:

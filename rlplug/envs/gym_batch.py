@@ -11,6 +11,8 @@ from rlplug.envs.spaces import Array
 from rlplug.envs.spec import Spec
 from rlplug_core.errors import describe
 
+SUCCESS = "is_success"  # an extra that is -1 where the environment does not say
+
 MakeEnv = Callable[[], gymnasium.Env[Any, Any]]
 
 
@@ -60,9 +62,9 @@ class GymBatch(Simulator):
                 if self._unmasked and "action_mask" in info:
                     raise LookupError("its info has an 'action_mask' after step but not reset")
                 for key, column in self.extras.items():
-                    if key not in info:
+                    if key not in info and key != SUCCESS:
                         raise LookupError(f"its info has no {key!r}")
-                    column[index] = info[key]
+                    column[index] = info.get(key, -1)
         except Exception as error:
             raise EnvFailure(index, _raised(error)) from error
 

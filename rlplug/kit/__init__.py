@@ -7,7 +7,9 @@ from rlplug.envs.spec import Spec
 from rlplug.kit.actor_critic import ActorCritic, actor_and_critic
 from rlplug.kit.batch import Batch, Choice, Obs, Seen, Update
 from rlplug.kit.clock import Clock, Schedule, linear
+from rlplug.kit.defaults import prioritized
 from rlplug.kit.distributions import (
+    MASKED_LOGIT,
     Categorical,
     Distribution,
     Gaussian,
@@ -31,6 +33,7 @@ Networks = dict[str, nn.Module]
 Optimizers = dict[str, Optimizer]
 
 __all__ = [
+    "MASKED_LOGIT",
     "ActorCritic",
     "Agent",
     "Batch",
@@ -70,6 +73,7 @@ __all__ = [
     "mlp",
     "optimizer_for",
     "pick",
+    "prioritized",
     "regression_loss",
     "squash",
 ]

@@ -42,6 +42,8 @@ class Batch:
     # Further columns by name. Rollouts give log_prob, value, advantage and returns; a wrapper of
     # replay can add any, such as next_action or is_demo.
     extra: Mapping[str, Tensor] = attrs.field(factory=dict)
+    # The same rows over other numbers of steps: those that were added to `ReplayLoop.spans`.
+    spanning: Mapping[int, "Batch"] = attrs.field(factory=dict)
 
     @property
     def seen(self) -> Seen:

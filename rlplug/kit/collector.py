@@ -32,11 +32,13 @@ class Collector:
         self.action = envs.spec.blank_actions(envs.count)
         self.played = envs.spec.blank_played(envs.count)
         self.log_prob = np.zeros(envs.count, np.float32)
+        self.propensities = False  # whether `log_prob` is that of the action, all things considered
         self.first = np.ones(envs.count, bool)  # no step of this episode has been taken
         self._ended = np.zeros(envs.count, bool)
         self._returns = np.zeros(envs.count)
         self._before = [(array.copy(), array) for array in self.seen.values()]
         self._notes: list[Array] = []
+        self.listener: Callable[[], None] | None = None  # called while `transition` is fresh
         self._unstarted = list(range(envs.count))
         self.recent_returns: collections.deque[float] = collections.deque(maxlen=100)
         # One row for each environment. The arrays are reused at every step.
@@ -88,6 +90,8 @@ class Collector:
             if envs.spec.masked:
                 self._checks.settle_masks(~ended)
             store(self.transition)
+            if self.listener:
+                self.listener()
             for note in self._notes:
                 note[...] = 0
             self._returns += envs.reward

@@ -8,10 +8,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from rlplug.envs.memory import require_memory
 from rlplug.envs.spec import Spec
 from rlplug.kit.batch import Obs
 from rlplug.kit.inputs import input_shapes, is_image
-from rlplug.kit.memory import require_memory
 from rlplug.settings import Settings
 from rlplug_core.errors import UsageError
 

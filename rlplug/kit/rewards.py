@@ -49,8 +49,9 @@ class RewardScaler:
 
     def load_statistics(self, state: Mapping[str, Any]) -> None:
         """Take over another run's scale, on which its critic was trained."""
-        if self._settings.normalize_reward:
+        if self._settings.normalize_reward and state["moments"][0]:
             self._arrays["moments"][:] = state["moments"]
+            self.observe(np.zeros((0, 1)), np.zeros((0, 1), bool))
 
 
 @numba.njit(cache=True)

@@ -1,9 +1,10 @@
 """The `run` argument of the hooks: what a plugin may use of the run that it is building."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol, TypeVar
 
+import gymnasium
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -52,6 +53,10 @@ class Run:
         self.compile = False  # whether to try; decided before `Trainer.start`
         self.compiled = False  # whether it worked
         self.warm_started = False
+        # The columns of --data and --demos, as replay holds them. Empty if there are none.
+        self.data: Mapping[str, Array] = {}
+        self.demos: Mapping[str, Array] = {}
+        self.make_env: Callable[[], gymnasium.Env[Any, Any]] | None = None  # one more, to close
         self.parts: dict[str, Any] = {}
         self.clock = self.keep("clock", clock or Clock())
         self.metrics = self.keep("metrics", Metrics(self.device))
@@ -62,8 +67,13 @@ class Run:
 
     @property
     def collects(self) -> bool:
-        """Whether there are environments. `rlplug.load` builds a trainer only for its policy."""
+        """Whether it learns from environments."""
         return "collector" in self.parts
+
+    @property
+    def trains(self) -> bool:
+        """Whether it learns at all. `rlplug.load` builds a trainer only for its policy."""
+        return self.collects or bool(self.data)
 
     def settings_of(self, kind: type[T]) -> T:
         """An add-on's own settings, by their class."""

@@ -7,10 +7,13 @@ import psutil
 import torch
 from torch import nn
 
+from rlplug.envs.gym_batch import MakeEnv
 from rlplug.envs.simulator import Simulator
 from rlplug.envs.spec import Spec
 from rlplug.kit.clock import Clock
 from rlplug.kit.run import Run
+from rlplug.runs.logs import Logs
+from rlplug.runs.offline import takes_data
 from rlplug.runs.plan import Plan
 from rlplug_core import registry
 from rlplug_core.cards import Algorithm
@@ -24,9 +27,14 @@ _MOST_THREADS = 8
 
 
 def assemble(
-    plan: Plan, plugins: Plugins, spec: Spec, envs: Simulator | None = None
+    plan: Plan,
+    plugins: Plugins,
+    spec: Spec,
+    envs: Simulator | None = None,
+    logs: Logs | None = None,
+    make_env: MakeEnv | None = None,
 ) -> tuple[Run, Trainer]:
-    """Without `envs`, the trainer is on the CPU and good only for its policy."""
+    """Without `envs` or `logs`, the trainer is on the CPU and good only for its policy."""
     settings, config = plan.settings, plan.config
     run = Run(
         spec,
@@ -39,10 +47,13 @@ def assemble(
             settings.schedule_steps and settings.round_budget(settings.schedule_steps),
             settings.schedule_episodes,
         ),
-        device=_usable_device(config.device or "cpu") if envs else "cpu",
+        device=_usable_device(config.device or "cpu") if envs or logs else "cpu",
         addon_settings=plan.addon_settings,
     )
-    run.compile = settings.compile == "on"
+    run.compile, run.make_env = settings.compile == "on", make_env
+    if logs:
+        timed = getattr(settings, "irregular_time", False)
+        run.data, run.demos = (logs.for_replay(k, irregular_time=timed) for k in ("data", "demos"))
     if envs:
         run.attach(envs, plan.env_name)
     shared = {"settings": settings, "run": run}
@@ -77,7 +88,12 @@ def require_fit(plan: Plan, spec: Spec) -> None:
             f"takes {' or '.join(card.actions)} actions, but those of {plan.env_name} are "
             f"{spec.action_kind}: {spec.actions}"
         )
-    fitting = [other.name for other in registry.ALGORITHMS.working() if fits(other.card)]
+    fitting = [
+        other.name
+        for other in registry.ALGORITHMS.working()
+        if fits(other.card)
+        and (takes_data(other.card) if plan.config.data else not other.card.needs_data)
+    ]
     raise UsageError(f"{name} {problem}. These fit: {', '.join(fitting) or 'none'}.")
 
 

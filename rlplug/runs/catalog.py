@@ -5,7 +5,8 @@ from typing import Any
 
 import attrs
 
-from rlplug.runs.plan import baselines_of, own_presets, settings_class
+from rlplug.runs.plan import baselines_of, settings_class
+from rlplug.runs.presets import own_presets
 from rlplug_core import registry
 from rlplug_core.cards import Algorithm, Family, Preset, Reader
 from rlplug_core.errors import unknown

@@ -42,7 +42,7 @@ class Checkpoints:
         if not all(tensor.isfinite().all() for tensor in run.learner.tensors()):
             raise diverged("its weights", run.clock.steps)
         parts = {name: _state_of(part) for name, part in run.parts.items()}
-        segments = self._save_replay(self._replay) if self._replay else []
+        segments = self._save_replay(self._replay) if self._replay and run.collects else []
         state = {
             "parts": parts,
             "random": GlobalRandomness().state_dict(),

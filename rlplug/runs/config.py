@@ -14,7 +14,8 @@ from rlplug_core.errors import UsageError, describe
 from rlplug_core.settings import build, merge, nest, setting
 
 FORMAT = 1  # of run folders and policy files
-LARGEST_CONFIG = 1 << 20  # bytes
+LARGEST_CONFIG = 1 << 24  # bytes; fitted feature types take about 500 each
+FROM_OBJECT = "(a Python object)"  # stands for the path of a dataset that has none
 
 
 @attrs.frozen(kw_only=True)
@@ -28,6 +29,9 @@ class Config:
     seed: int | None = setting(None, "", within=(0, 2**32 - 1))
     steps: int | None = setting(None, "", within=(1, 10**15))
     episodes: int | None = setting(None, "", within=(1, 10**15))
+    passes: int | None = setting(None, "", within=(1, 10**9))  # over the data
+    data: str | None = None
+    demos: str | None = None
     stop_at: float | None = None
     warm_start: str | None = None
     device: str | None = None
@@ -36,6 +40,9 @@ class Config:
     objects: tuple[str, ...] = ()
     settings: dict[str, Any] = attrs.field(factory=dict, converter=nest)
     options: dict[str, Any] = attrs.field(factory=dict, converter=nest)
+    data_options: dict[str, Any] = attrs.field(factory=dict, converter=nest)
+    demos_options: dict[str, Any] = attrs.field(factory=dict, converter=nest)
+    offline: dict[str, Any] = attrs.field(factory=dict)  # a further layer, for a run on data
 
     @classmethod
     def from_table(cls, table: Mapping[str, Any]) -> Self:
@@ -44,7 +51,9 @@ class Config:
         return build(cls, table, "key")
 
     def to_table(self) -> dict[str, Any]:
-        given = {k: v for k, v in attrs.asdict(self, recurse=False).items() if v not in (None, ())}
+        given = {
+            k: v for k, v in attrs.asdict(self, recurse=False).items() if v not in (None, (), {})
+        }
         return {"format": FORMAT, **given}
 
     def to_toml(self) -> str:
@@ -60,8 +69,8 @@ class Config:
     def under(self, over: "Config") -> "Config":
         """This layer, overridden by `over`."""
         values = attrs.asdict(self, recurse=False)
-        if over.steps or over.episodes:  # a budget is replaced as a whole
-            values.update(steps=None, episodes=None)
+        if over.steps or over.episodes or over.passes:  # a budget is replaced as a whole
+            values.update(steps=None, episodes=None, passes=None)
         given = {k: v for k, v in attrs.asdict(over, recurse=False).items() if v is not None}
         given["addons"] = (*(name for name in self.addons if name not in over.addons), *over.addons)
         given["objects"] = self.objects

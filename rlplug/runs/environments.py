@@ -2,12 +2,12 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import gymnasium
 
-from rlplug.envs.gym_batch import GymBatch
+from rlplug.envs.gym_batch import SUCCESS, GymBatch
 from rlplug.envs.replaying import Replaying
 from rlplug.envs.simulator import Simulator, SimulatorEnv
 from rlplug.envs.spec import FIRST_SELECTION_SEED, Spec
@@ -23,10 +23,8 @@ Env = gymnasium.Env[Any, Any]
 
 def make_env(name: str, *, render_mode: str | None = None, **options: Any) -> Env:
     """The environment called `name`, as a plain `gymnasium.Env`. No preset applies."""
-    environment = registry.find_environment(name)
-    checked: Any = build(environment.card.options, options, "environment option")
-    plugins = Plugins([(environment.family.label, environment.family.card.hooks)])
-    return _make(plugins, environment.id, checked, render_mode)
+    plugins, _, id, checked = _alone(name, options)
+    return _make(plugins, id, checked, render_mode)
 
 
 class Environments:
@@ -49,6 +47,11 @@ class Environments:
             plugins, plan.env_name, plan.environment.id if plan.environment else "", plan.options
         )
 
+    @classmethod
+    def named(cls, name: str, options: Mapping[str, Any]) -> Self:
+        """Those of a family alone, with no algorithm, add-on or preset."""
+        return cls(*_alone(name, options))
+
     @property
     def native(self) -> bool:
         return self._native is not None
@@ -57,7 +60,7 @@ class Environments:
         with _refusing(f"start {count} more of {self.name}"):
             if self._native:
                 simulator = self._native(count)
-                if missing := set(extras) - set(simulator.extras):
+                if missing := set(extras) - {SUCCESS, *simulator.extras}:
                     raise UsageError(f"{self.name} gives no {', '.join(missing)}.")
                 return simulator
             if workers:
@@ -71,12 +74,19 @@ class Environments:
     def shown(self) -> Simulator:
         """A batch of one that draws itself in a window."""
         with _refusing(f"render {self.name}"):
-            batch = GymBatch(functools.partial(self.make, "human"), self.spec, 1)
+            batch = GymBatch(functools.partial(self.make, "human"), self.spec, 1, [SUCCESS])
             if batch.envs[0].render_mode != "human":
                 batch.close()
                 raise UsageError(f"{self.name} cannot be rendered in a window.")
             batch.envs[0].reset(seed=FIRST_SELECTION_SEED)  # open the window now, or fail early
         return batch
+
+
+def _alone(name: str, options: Mapping[str, Any]) -> tuple[Plugins, str, str, Any]:
+    environment = registry.find_environment(name)
+    checked: Any = build(environment.card.options, options, "environment option")
+    plugins = Plugins([(environment.family.label, environment.family.card.hooks)])
+    return plugins, environment.name, environment.id, checked
 
 
 @contextlib.contextmanager

@@ -1,12 +1,15 @@
 """Play whole episodes on given seeds, several at a time."""
 
+import time
 from collections.abc import Callable, Iterable, Mapping
 
+import attrs
 import numpy as np
 import torch
 
+from rlplug.data.recording import Recording
 from rlplug.envs.checks import Checks
-from rlplug.envs.gym_batch import EnvFailure
+from rlplug.envs.gym_batch import SUCCESS, EnvFailure
 from rlplug.envs.simulator import Array, Simulator
 from rlplug.kit.actions import Actions
 from rlplug.runs.process import seeded, torch_threads
@@ -14,6 +17,18 @@ from rlplug.runs.scores import Scores
 from rlplug_core.errors import RunError
 
 Player = Callable[[Mapping[str, Array]], Array]
+
+_SECONDS_BETWEEN_FLUSHES = 5
+
+
+@attrs.frozen
+class Drawing:
+    """A player that draws random numbers, so that its actions' probabilities are unknown."""
+
+    player: Player
+
+    def __call__(self, seen: Mapping[str, Array]) -> Array:
+        return self.player(seen)
 
 
 def play(
@@ -24,9 +39,13 @@ def play(
     max_steps: int,
     epsilon: float = 0.0,
     heartbeat: Callable[[], object] = lambda: None,
+    recording: Recording | None = None,
 ) -> Scores:
     """One episode for each seed. A `player` of None is uniformly random."""
-    episodes = _Episodes(envs, seeds)
+    episodes = _Episodes(envs, seeds, max_steps)
+    log = recording and _Log(recording, envs, episodes)
+    known = bool(envs.spec.choices) and not isinstance(player, Drawing)
+    epsilon = epsilon if player else 1.0
     actions = Actions(envs.spec)
     seen = envs.seen | {"seed": episodes.seed, "step": episodes.length}
     with seeded(seeds.start), torch_threads(1):
@@ -35,31 +54,42 @@ def play(
             while not envs.idle.all():
                 heartbeat()
                 played = player(seen) if player else envs.spec.blank_played(envs.count)
-                if epsilon or not player:
+                greedy, chance = played.copy(), np.zeros(envs.count)
+                if epsilon:
                     noise = _noise(episodes.seed, episodes.length, 1 + actions.parts)
                     mask = torch.from_numpy(envs.seen["mask"]) if envs.spec.masked else None
-                    random = actions(actions.uniform(torch.from_numpy(noise[:, 1:]), mask).action)
-                    exploring = noise[:, 0] < (epsilon if player else 1)
-                    played[exploring] = random.numpy()[exploring]
-                episodes.step(played, max_steps)
+                    random = actions.uniform(torch.from_numpy(noise[:, 1:]), mask)
+                    exploring = noise[:, 0] < epsilon
+                    played[exploring] = actions(random.action).numpy()[exploring]
+                    chance = epsilon * random.log_prob.exp().numpy()
+                if log:
+                    same = (played == greedy).reshape(envs.count, -1).all(1)
+                    log.note_choice(played, chance + (1 - epsilon) * same if known else np.nan)
+                episodes.step(played)
+                if log:
+                    log.note_outcome()
+                episodes.restart()
         except EnvFailure as failure:
             seed, step = episodes.seed[failure.index], episodes.length[failure.index]
             raise RunError(
                 f"In evaluation, at step {step} on seed {seed}, the environment {failure}."
             ) from failure
-    return Scores([episodes.returns[seed] for seed in seeds], episodes.capped)
+    success = episodes.successes.count(True) / len(seeds) if episodes.successes else None
+    return Scores([episodes.returns[seed] for seed in seeds], episodes.capped, success)
 
 
 class _Episodes:
     """Hands the next seed to whichever environment is free, so each seed counts exactly once."""
 
-    def __init__(self, envs: Simulator, seeds: range) -> None:
+    def __init__(self, envs: Simulator, seeds: range, max_steps: int) -> None:
         self._envs, self._checks, self._waiting = envs, Checks(envs), iter(seeds)
         self.seed = np.full(envs.count, seeds.start)
         self.length = np.zeros(envs.count, np.int64)
         self._total = np.zeros(envs.count)
         self.returns: dict[int, float] = {}
-        self.capped = 0
+        self.successes: list[bool] = []
+        self.capped, self._max_steps = 0, max_steps
+        self.stopped = np.zeros(envs.count, bool)  # by the last step, for whatever cause
 
     def start(self, indices: Iterable[int]) -> None:
         envs = self._envs
@@ -73,7 +103,7 @@ class _Episodes:
         self._checks.require_finite()
         self._checks.settle_masks(~envs.idle)
 
-    def step(self, played: Array, max_steps: int) -> None:
+    def step(self, played: Array) -> None:
         envs = self._envs
         self.length += 1
         envs.step(played)
@@ -81,15 +111,44 @@ class _Episodes:
         self._total += envs.reward
         ended = envs.terminated | envs.truncated
         self._checks.settle_masks(~(ended | envs.idle))
-        stopped = ended | (self.length >= max_steps)
-        if envs.skips_idle:
-            stopped &= ~envs.idle
+        self.stopped = ended | (self.length >= self._max_steps)
+
+    def restart(self) -> None:
+        """Count the episodes that the last step stopped, and start the next ones."""
+        envs, success = self._envs, self._envs.extras.get(SUCCESS)
+        stopped = self.stopped & ~envs.idle if envs.skips_idle else self.stopped
         if finished := stopped.nonzero()[0].tolist():
             for index in finished:
                 if not envs.idle[index]:
                     self.returns[int(self.seed[index])] = float(self._total[index])
-                    self.capped += not ended[index]
+                    self.capped += not (envs.terminated[index] or envs.truncated[index])
+                    if success is not None and success[index] >= 0:
+                        self.successes.append(bool(success[index]))
             self.start(finished)
+
+
+class _Log:
+    """Puts each step into a recording, with its seed as the episode's number."""
+
+    def __init__(self, recording: Recording, envs: Simulator, episodes: _Episodes) -> None:
+        self._recording, self._envs, self._episodes = recording, envs, episodes
+        self._flushed = time.monotonic()
+
+    def note_choice(self, played: Array, propensity: Array | float) -> None:
+        episodes = self._episodes
+        before = self._envs.seen | {"episode": episodes.seed, "step": episodes.length}
+        self._row = {name: array.copy() for name, array in before.items()}
+        self._row |= {"action": played, "propensity": np.full(len(played), propensity)}
+
+    def note_outcome(self) -> None:
+        envs = self._envs
+        row = self._row | {f"next_{name}": array for name, array in envs.seen.items()}
+        row |= {"reward": envs.reward, "terminated": envs.terminated}
+        row["truncated"] = envs.truncated | (self._episodes.stopped & ~envs.terminated)
+        self._recording.add(row, np.flatnonzero(~envs.idle))
+        if time.monotonic() - self._flushed > _SECONDS_BETWEEN_FLUSHES:
+            self._recording.flush()
+            self._flushed = time.monotonic()
 
 
 def _noise(seed: Array, step: Array, width: int) -> Array:

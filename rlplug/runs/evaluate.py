@@ -3,11 +3,15 @@
 import contextlib
 import os
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import attrs
+from gymnasium.spaces import Box
 
+from rlplug.data.recording import Recording, require_recordable
+from rlplug.envs.spec import Spec
 from rlplug.runs.config import Config
 from rlplug.runs.environments import Environments
 from rlplug.runs.evaluator import Evaluator
@@ -16,7 +20,6 @@ from rlplug.runs.policy import Policy, load
 from rlplug.runs.scores import Evaluation
 from rlplug_core import registry
 from rlplug_core.errors import UsageError, unknown
-from rlplug_core.manager import Plugins
 from rlplug_core.settings import build, merge, nest, setting
 
 
@@ -42,26 +45,30 @@ def evaluate(
     reset_options: Sequence[Mapping[str, Any]] = (),
     baselines: bool = False,
     render: bool = False,
+    record: str | os.PathLike[str] | None = None,
     addons: Sequence[Any] = (),
 ) -> Evaluation:
     """Play episode i on seed `seed` + i with the run's greedy policy, or the baseline `policy`.
 
     `env` and `options` override the run's own. `epsilon` mixes in uniformly random actions.
     Episodes take the `reset_options` in turn, to play named problem instances for example.
+    `record` names a new folder for the transitions, which `--data` and `--demos` read.
     """
     numbers = {"episodes": episodes, "seed": seed, "epsilon": epsilon, "max_steps": max_steps}
     asked = build(_Request, numbers)
+    if record is not None:
+        require_recordable(record := Path(record).expanduser())
     trained = None if run is None else load(run, checkpoint, addons=addons)
     if trained:
         require_named_again(trained.plan.config, env, f"rlplug eval {shlex.quote(str(run))}")
+        if env is None and trained.plan.config.env is None:
+            raise UsageError("This run learned from data alone. Name an environment with --env.")
         plan = _on_environment(trained, env, nest(options or {}), addons)
         environment, source = plan.environment, Environments.of(plan, plan.plugins())
-        trained.spec.require_same(source.spec, "The policy", source.name)
+        _spec_on(trained, source.spec).require_same(source.spec, "The policy", source.name)
     elif isinstance(env, str) and policy:
         environment = registry.find_environment(env)
-        checked: Any = build(environment.card.options, nest(options or {}), "environment option")
-        plugins = Plugins([(environment.family.label, environment.family.card.hooks)])
-        source = Environments(plugins, environment.name, environment.id, checked)
+        source = Environments.named(env, nest(options or {}))
     else:
         raise UsageError("Name a run folder, or a baseline: rlplug eval --env ENV --policy random")
     rivals = baselines_of(environment)
@@ -77,15 +84,38 @@ def evaluate(
     judge = Evaluator(source, asked.episodes, max_steps=cap, render=render, reset_options=by_seed)
     with contextlib.closing(judge):
         player = trained.play if trained and policy is None else judge.baseline(str(policy))
-        if render:
-            scores = judge.show(
-                player, range(asked.seed, asked.seed + asked.episodes), asked.epsilon
-            )
-        else:
-            scores = judge.score(player, asked.seed, asked.epsilon)
-        others = [name for name in rivals if baselines and name != policy]
         name = policy or (trained.plan.algorithm.name if trained else "")
+        recording = Recording.new(Path(record), source.spec, source.name, name) if record else None
+        with _recording(judge, recording):
+            if render:
+                seeds = range(asked.seed, asked.seed + asked.episodes)
+                scores = judge.show(player, seeds, asked.epsilon)
+            else:
+                scores = judge.score(player, asked.seed, asked.epsilon)
+        others = [rival for rival in rivals if baselines and rival != policy]
         return judge.compare(name, scores, asked.seed, others)
+
+
+@contextlib.contextmanager
+def _recording(judge: Evaluator, recording: Recording | None) -> Iterator[None]:
+    judge.recording = recording
+    try:
+        yield
+    finally:
+        judge.recording = None
+        if recording:
+            recording.flush()
+            recording.discard_if_empty()
+
+
+def _spec_on(policy: Policy, spec: Spec) -> Spec:
+    """Without an environment, bounds come from the logged actions. Any wider ones fit them too."""
+    mine, theirs = policy.spec.actions, spec.actions
+    if policy.plan.config.env is None and isinstance(mine, Box) and isinstance(theirs, Box):
+        same_shape = mine.shape == theirs.shape
+        if same_shape and (theirs.low <= mine.low).all() and (mine.high <= theirs.high).all():
+            return attrs.evolve(policy.spec, actions=theirs)
+    return policy.spec
 
 
 def _on_environment(

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from rlplug.envs.gym_batch import GymBatch
+from rlplug.data.recording import Recording
+from rlplug.envs.gym_batch import SUCCESS, GymBatch
 from rlplug.envs.simulator import Array, Simulator
 from rlplug.runs.environments import Environments
-from rlplug.runs.episodes import Player, play
+from rlplug.runs.episodes import Drawing, Player, play
 from rlplug.runs.scores import Evaluation, Scores
 from rlplug_core.errors import UsageError
 
@@ -36,13 +37,16 @@ class Evaluator:
         self._window = source.shown() if render else None
         width = min(episodes, _NATIVE_AT_ONCE if source.native else _AT_ONCE)
         if reset_options:
-            self._envs: Simulator = GymBatch(source.make, source.spec, min(width, _AT_ONCE))
+            self._envs: Simulator = GymBatch(
+                source.make, source.spec, min(width, _AT_ONCE), [SUCCESS]
+            )
             for batch in (self._envs, self._window):
                 if isinstance(batch, GymBatch):
                     batch.reset_options = reset_options
         else:
-            self._envs = source.batch(width, workers=workers)
+            self._envs = source.batch(width, workers=workers, extras=[SUCCESS])
         self.heartbeat: Callable[[], object] = lambda: None  # called at each step; it may raise
+        self.recording: Recording | None = None  # takes whatever is played while it is set
 
     def score(self, player: Player | None, seed: int, epsilon: float = 0.0) -> Scores:
         return self._play(player, self._envs, range(seed, seed + self._episodes), epsilon)
@@ -72,7 +76,7 @@ class Evaluator:
                 raise UsageError(f"The baseline {name} gave shape {actions.shape}, not {wanted}.")
             return actions
 
-        return player
+        return Drawing(player) if "seed" in asked else player
 
     def compare(
         self, policy: str, scores: Scores, seed: int, baselines: Iterable[str]
@@ -82,6 +86,7 @@ class Evaluator:
         return Evaluation(
             scores.returns,
             scores.capped,
+            scores.success,
             policy=policy,
             env=self._source.name,
             workload=self._source.workload,
@@ -102,4 +107,5 @@ class Evaluator:
             max_steps=self._max_steps,
             epsilon=epsilon,
             heartbeat=self.heartbeat,
+            recording=self.recording,
         )

@@ -13,10 +13,11 @@ from typing import Any
 
 import filelock
 
+from rlplug.files import DRAFTS, write_text, writing
 from rlplug.runs.config import Config, read_config
-from rlplug_core.errors import RunError, UsageError
+from rlplug_core.errors import UsageError
 
-_LOCK, _DRAFTS = ".lock", ".drafts"
+_LOCK = ".lock"
 
 
 class RunFolder:
@@ -59,7 +60,7 @@ class RunFolder:
                 f"or go on with: rlplug resume {shlex.quote(str(self.path))}"
             )
         if os.path.isfile(self.path) or (
-            os.path.isdir(self.path) and {*os.listdir(self.path)} - {_LOCK, _DRAFTS}
+            os.path.isdir(self.path) and {*os.listdir(self.path)} - {_LOCK, DRAFTS}
         ):
             raise UsageError(
                 f"{self.path} already exists and is not an empty folder. Choose another --out."
@@ -112,18 +113,18 @@ class RunFolder:
         write_text(self.summary, json.dumps(summary, indent=2) + "\n")
 
     def append_metrics(self, row: Mapping[str, Any]) -> None:
-        with _writing(self.metrics), self.metrics.open("a", encoding="utf-8") as file:
+        with writing(self.metrics), self.metrics.open("a", encoding="utf-8") as file:
             file.write(json.dumps(row) + "\n")
 
     def settle_metrics(self) -> int:
         """Make the rows so far durable, and give their length in bytes."""
-        with _writing(self.metrics), self.metrics.open("ab") as file:
+        with writing(self.metrics), self.metrics.open("ab") as file:
             os.fsync(file.fileno())
             return file.tell()
 
     def cut_metrics(self, length: int) -> None:
         """Drop the rows written after a checkpoint: the resumed run writes them again."""
-        with _writing(self.metrics), self.metrics.open("a+b") as file:
+        with writing(self.metrics), self.metrics.open("a+b") as file:
             file.seek(0)
             file.truncate(file.read(length).rfind(b"\n") + 1)  # whole rows, even of a cut file
 
@@ -142,35 +143,6 @@ class RunFolder:
                 folder.rmdir()
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A draft to write, which then takes the place of `path` in one step, or not at all."""
-    drafts = path.with_name(_DRAFTS)  # also gathers whatever a kill left half written
-    with _writing(path):
-        drafts.mkdir(parents=True, exist_ok=True)
-        try:
-            yield drafts / path.name
-            (drafts / path.name).chmod(drafts.stat().st_mode & 0o666)  # follow the user's umask
-            _sync(drafts / path.name)
-            (drafts / path.name).replace(path)
-            _sync(path.parent)
-        finally:
-            shutil.rmtree(drafts, ignore_errors=True)
-
-
-def write_text(path: Path, text: str) -> None:
-    with replacing(path) as draft:
-        draft.write_text(text, "utf-8")
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise RunError(f"Cannot write {path}: {error.strerror or error}.") from error
-
-
 def _create(path: Path) -> bool:
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
@@ -178,12 +150,3 @@ def _create(path: Path) -> bool:
     except FileExistsError:
         return False
     return True
-
-
-def _sync(path: Path) -> None:
-    if os.name == "posix":
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

@@ -3,22 +3,28 @@
 import logging
 import platform
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 import attrs
 import torch
 
+from rlplug.data import Dataset
+from rlplug.envs.simulator import Simulator
 from rlplug.runs.assembly import assemble, require_fit, threads_for
 from rlplug.runs.checkpoint import warm_start
 from rlplug.runs.environments import Environments
 from rlplug.runs.evaluator import Evaluator
 from rlplug.runs.folder import RunFolder
 from rlplug.runs.interrupts import Interrupted, Interrupts
+from rlplug.runs.logs import Logs
+from rlplug.runs.ope import Tracker
 from rlplug.runs.plan import Plan, baselines_of
 from rlplug.runs.process import repeatable_arithmetic, seeded, torch_threads
+from rlplug.runs.recorder import Recorder
 from rlplug.runs.scores import Evaluation
 from rlplug.runs.session import Callback, Session
 from rlplug.runs.status import Status
@@ -34,17 +40,19 @@ class Launch:
     resuming: bool = False
     extending: bool = False
     render: bool = False
+    record: Path | None = None
+    datasets: Mapping[str, Dataset] = attrs.field(factory=dict)  # those passed as objects
     callback: Callback | None = None
     watch: Callable[[Status], object] | None = None
 
-    def run(self) -> tuple[RunFolder, dict[str, Any], Evaluation]:
+    def run(self) -> tuple[RunFolder, dict[str, Any], Evaluation | None]:
         with ExitStack() as stack:
             interrupts = stack.enter_context(Interrupts())
             # One thread while networks are built: orthogonal weights would depend on the count.
             for context in (seeded(self.plan.seed), torch_threads(1), repeatable_arithmetic()):
                 stack.enter_context(context)
-            session = self._build(stack)
-            self._start(session, stack)
+            session, logs = self._build(stack)
+            self._start(session, logs, stack)
             with _under_way(session, resuming=self.resuming):
                 session.train(interrupts)
                 evaluation = _final_evaluation(session)
@@ -52,14 +60,40 @@ class Launch:
             session.folder.write_summary(summary)
             return session.folder, summary, evaluation
 
-    def _build(self, stack: ExitStack) -> Session:
+    def _build(self, stack: ExitStack) -> tuple[Session, Logs]:
         plan, settings = self.plan, self.plan.settings
         plugins = plan.plugins()
-        source = Environments.of(plan, plugins)
-        require_fit(plan, source.spec)
-        extras = ["time_diff"] if getattr(settings, "irregular_time", False) else []
-        envs = source.resumable_batch(settings.num_envs, workers=settings.workers, extras=extras)
-        stack.enter_context(closing(envs))
+        source = Environments.of(plan, plugins) if plan.config.env else None
+        envs, evaluator = self._open(source, stack) if source else (None, None)
+        if self.resuming and self.folder:
+            logs = Logs.kept_in(self.folder, plan)
+        else:
+            logs = Logs.read(plan, source, self.datasets, self.watch)
+            plan = logs.settle(plan)
+        spec = source.spec if source else logs.sets["data"].spec
+        require_fit(plan, spec)
+        run, trainer = assemble(plan, plugins, spec, envs, logs, source.make if source else None)
+        run.warm_started = plan.config.warm_start is not None
+        plan = plan.with_settings(threads=settings.threads or threads_for(run))
+        torch.set_num_threads(plan.settings.threads or 1)
+        name = plan.environment.id if plan.environment else "env" if source else "data"
+        folder = self.folder or RunFolder.fresh(f"{plan.algorithm.name}-{name}")
+        session = Session(plan, folder, run, trainer, evaluator)
+        session.callback, session.watch, session.render = self.callback, self.watch, self.render
+        if getattr(settings, "ope", False):
+            session.tracker = Tracker(logs.sets["data"], plan.settings, plan.seed)
+        return session, logs
+
+    def _open(self, source: Environments, stack: ExitStack) -> tuple[Simulator | None, Evaluator]:
+        """The environments to train on, unless there is data, and those to evaluate on."""
+        settings, envs = self.plan.settings, None
+        require_fit(self.plan, source.spec)
+        if not self.plan.config.data:
+            extras = ["time_diff"] if getattr(settings, "irregular_time", False) else []
+            envs = source.resumable_batch(
+                settings.num_envs, workers=settings.workers, extras=extras
+            )
+            stack.enter_context(closing(envs))
         evaluator = Evaluator(
             source,
             settings.eval_episodes,
@@ -67,32 +101,31 @@ class Launch:
             workers=settings.workers,
             render=self.render,
         )
-        stack.enter_context(closing(evaluator))
-        run, trainer = assemble(plan, plugins, source.spec, envs)
-        run.warm_started = plan.config.warm_start is not None
-        plan = plan.with_settings(threads=settings.threads or threads_for(run))
-        torch.set_num_threads(plan.settings.threads or 1)
-        name = plan.environment.id if plan.environment else "env"
-        folder = self.folder or RunFolder.fresh(f"{plan.algorithm.name}-{name}")
-        session = Session(plan, folder, run, trainer, evaluator)
-        session.callback, session.watch, session.render = self.callback, self.watch, self.render
-        return session
+        return envs, stack.enter_context(closing(evaluator))
 
-    def _start(self, session: Session, stack: ExitStack) -> None:
+    def _start(self, session: Session, logs: Logs, stack: ExitStack) -> None:
         plan, folder, run = session.plan, session.folder, session.run
         was_compiled = None
         if self.resuming:
             stack.enter_context(folder.held())
+            recorder = Recorder.go_on(run, folder, self.record)
             was_compiled = session.checkpoints.load()
             self._require_room(session)
+            if recorder:
+                recorder.recording.cut_to(recorder.recording.parts)
         if was_compiled is None and plan.config.warm_start:
             warm_start(run, RunFolder(plan.config.warm_start))
         if not self.resuming:
             stack.enter_context(folder.claimed())
+            logs.keep_in(folder)
+            if self.record:
+                names = plan.env_name, plan.algorithm.name
+                stack.enter_context(_withdrawn(Recorder.begin(run, folder, self.record, *names)))
         folder.write_config(plan.config)
         folder.cut_metrics(session.checkpoints.metrics_bytes)
         folder.summary.unlink(missing_ok=True)
         _announce(session)
+        logs.announce()
         # Eager and compiled arithmetic round differently, so a run stays as it began.
         run.compile = run.compile if was_compiled is None else was_compiled
         session.trainer.start()
@@ -110,6 +143,16 @@ class Launch:
                     "episodes. The budget given to resume is the new total."
                 )
             session.solved = False
+
+
+@contextmanager
+def _withdrawn(recorder: Recorder) -> Iterator[None]:
+    """A refusal takes the run's folder with it, and so its empty recording."""
+    try:
+        yield
+    except UsageError:
+        recorder.recording.discard_if_empty()
+        raise
 
 
 @contextmanager
@@ -132,7 +175,9 @@ def _under_way(session: Session, *, resuming: bool) -> Iterator[None]:
 def _announce(session: Session) -> None:
     plan, run, clock = session.plan, session.run, session.run.clock
     budget = (
-        f"{clock.max_steps:,} steps" if plan.config.steps else f"{clock.max_episodes:,} episodes"
+        f"{clock.max_steps:,} {'updates' if run.data else 'steps'}"
+        if plan.config.steps
+        else f"{clock.max_episodes:,} episodes"
     )
     addons = "".join(f" with {addon.name}" for addon in plan.addons)
     log.info(
@@ -146,20 +191,22 @@ def _announce(session: Session) -> None:
     sizes = {
         role: sum(map(torch.numel, net.parameters())) for role, net in run.learner.networks.items()
     }
-    log.info(f"Environment: {run.spec}")
-    if workload := session.evaluator.workload:
+    log.info(f"{'Environment' if session.evaluator else 'Spaces'}: {run.spec}")
+    if workload := session.evaluator and session.evaluator.workload:
         log.info(f"Workload: {workload}")
     log.info(f"Weights: {', '.join(f'{role} {size:,}' for role, size in sizes.items())}")
 
 
-def _final_evaluation(session: Session) -> Evaluation:
+def _final_evaluation(session: Session) -> Evaluation | None:
     """The best policy on seeds from 0, which neither training nor its selection has seen."""
+    if not session.evaluator:
+        return None
     scores = session.evaluator.score(session.best_policy().play, 0)
     plan = session.plan
     return session.evaluator.compare(plan.algorithm.name, scores, 0, baselines_of(plan.environment))
 
 
-def _summary(session: Session, evaluation: Evaluation) -> dict[str, Any]:
+def _summary(session: Session, evaluation: Evaluation | None) -> dict[str, Any]:
     plan, run, clock = session.plan, session.run, session.run.clock
     packages = sorted({"rlplug", "torch", "gymnasium", "numpy", "numba", *plan.config.packages})
     return {
@@ -174,7 +221,7 @@ def _summary(session: Session, evaluation: Evaluation) -> dict[str, Any]:
         "compiled": run.compiled,
         "threads": plan.settings.threads,
         "best_steps": session.best["steps"] if session.best else clock.steps,
-        "evaluation": evaluation.to_table(),
+        "evaluation": evaluation.to_table() if evaluation else None,
         "versions": {
             "python": platform.python_version(),
             **{p: metadata.version(p) for p in packages},

@@ -9,6 +9,8 @@ from typing import Any
 import attrs
 
 from rlplug.runs.config import Config
+from rlplug.runs.offline import DEFAULT_UPDATES, paced_for_data, require_fitting_data
+from rlplug.runs.presets import presets_for
 from rlplug.settings import Settings
 from rlplug_core import registry
 from rlplug_core.cards import Addon, Algorithm, Family, Preset
@@ -38,10 +40,13 @@ class Plan:
     addon_settings: tuple[Any, ...]
     options: Any
     presets: tuple[Preset, ...]
+    request: Config  # as it was asked
+    addon_objects: Sequence[Any]
 
     @property
     def env_name(self) -> str:
-        return self.environment.name if self.environment else "the environment"
+        nameless = "the environment" if self.config.env else "the data"
+        return self.environment.name if self.environment else nameless
 
     @property
     def seed(self) -> int:
@@ -53,6 +58,14 @@ class Plan:
         hooks = [(plugin.label, plugin.card.hooks) for plugin in named]
         return Plugins([("rlplug", _PLATFORM_HOOKS), *hooks])
 
+    def sized(self, rows: int) -> "Plan":
+        """With its budget in passes turned into updates. By default each ends in an evaluation."""
+        each = math.ceil(rows / (self.settings.batch_size * self.settings.accumulate))
+        request = self.request.under(Config(steps=each * (self.config.passes or 1)))
+        if request.settings.get("eval_every") in (None, "none"):
+            request = request.under(Config(settings={"eval_every": each}))
+        return resolve(request, self.make_env, self.addon_objects)
+
     def with_settings(self, **changes: Any) -> "Plan":
         config = attrs.evolve(self.config, settings=self.config.settings | changes)
         return attrs.evolve(self, config=config, settings=attrs.evolve(self.settings, **changes))
@@ -60,9 +73,10 @@ class Plan:
 
 def resolve(request: Config, make_env: Any = None, addon_objects: Sequence[Any] = ()) -> Plan:
     """Precedence: defaults, then presets, then the request."""
-    if request.algo is None or (request.env is None and make_env is None):
+    if request.algo is None or not (request.env or make_env or request.data):
         raise UsageError(
-            "A run needs --algo and --env, or a --config that names them. See `rlplug list`."
+            "A run needs --algo and --env (or --data), or a --config that names them. "
+            "See `rlplug list`."
         )
     packages = request.packages
     algorithm = registry.ALGORITHMS.find(request.algo, packages)
@@ -72,11 +86,14 @@ def resolve(request: Config, make_env: Any = None, addon_objects: Sequence[Any] 
     named: list[Plugin[Any]] = [algorithm, *named_addons]
     named += [environment.family] if environment else []
     addons = [*named_addons, *map(_as_addon, addon_objects)]
-    presets = () if request.preset is False else _presets(algorithm, environment, addons)
+    offline = request.data is not None
+    presets = (
+        () if request.preset is False else presets_for(algorithm, environment, addons, offline)
+    )
     config = Config(seed=0, device="cpu")
     for preset in presets:
-        layer = Config(steps=preset.steps, settings=preset.settings, options=preset.options)
-        config = config.under(layer)
+        steps = preset.steps if preset.offline == offline else None
+        config = config.under(Config(steps=steps, settings=preset.settings, options=preset.options))
     config = config.under(request)
 
     values, addon_tables = dict(config.settings), {}
@@ -89,19 +106,26 @@ def resolve(request: Config, make_env: Any = None, addon_objects: Sequence[Any] 
     for description in request.objects:  # a policy loads without those that do not shape it
         _take_table(values, description.partition(" (")[0])
     settings = _build_settings(algorithm, values)
-    if not (config.steps or config.episodes):
-        config = attrs.evolve(config, steps=settings.default_steps)
-    guess = min((config.episodes or 0) * _STEPS_IN_A_TYPICAL_EPISODE, settings.default_steps)
+    has_env = bool(request.env or make_env)
+    require_fitting_data(config, algorithm, settings, has_env=has_env)
+    if not (config.steps or config.episodes or config.passes):
+        config = attrs.evolve(config, steps=DEFAULT_UPDATES if offline else settings.default_steps)
+    if offline:
+        settings = paced_for_data(settings, has_env=has_env)
+    guess = min((config.episodes or 1) * _STEPS_IN_A_TYPICAL_EPISODE, settings.default_steps)
     settings = _settle(settings, config.steps or guess)
 
     if config.stop_at is not None and not settings.eval_every:
         raise UsageError("--stop-at is checked at evaluations, so eval_every must not be 0.")
+    if settings.record_from_score is not None and not settings.eval_every:
+        raise UsageError("record_from_score waits for an evaluation, so eval_every must not be 0.")
     if environment is None and config.options:
         raise UsageError("Environment options need an environment given by name.")
     options = environment and build(environment.card.options, config.options, "environment option")
     complete = attrs.evolve(
         config,
-        env=environment.name if environment else FROM_FUNCTION,
+        env=environment.name if environment else FROM_FUNCTION if has_env else None,
+        offline={},
         preset=False,
         packages=tuple(sorted({plugin.origin for plugin in named})),
         objects=tuple(map(describe_object, addon_objects)) or request.objects,
@@ -118,6 +142,8 @@ def resolve(request: Config, make_env: Any = None, addon_objects: Sequence[Any] 
         addon_settings=tuple(addon_settings),
         options=options,
         presets=presets,
+        request=request,
+        addon_objects=addon_objects,
     )
 
 
@@ -190,26 +216,6 @@ def _as_addon(addon: Any) -> Plugin[Addon]:
     if isinstance(addon, type):
         raise UsageError(f"The add-on {addon.__name__} is a class. Pass an instance of it.")
     return Plugin(_name_of(addon), f"{id(addon):#x}", registry.ADDONS.card_for(addon))
-
-
-def _presets(
-    algorithm: Plugin[Algorithm], environment: NamedEnvironment | None, addons: list[Plugin[Addon]]
-) -> tuple[Preset, ...]:
-    """Those of this run's own plugins. One for any algorithm yields to one for this algorithm."""
-    if environment is None:
-        return ()
-    presets = [*environment.family.card.presets, *own_presets(algorithm)]
-    presets += [preset for addon in addons for preset in addon.card.presets]
-    name = f"{environment.family.name}:{environment.id}"
-    found = [preset for preset in presets if preset.applies_to(algorithm.name, name)]
-    return tuple(sorted(found, key=lambda preset: preset.algo != "*"))
-
-
-def own_presets(algorithm: Plugin[Algorithm]) -> list[Preset]:
-    """The presets on an algorithm's card that are meant for it. Cards may share one file."""
-    mine = [preset for preset in algorithm.card.presets if preset.algo in ("*", algorithm.name)]
-    mine.sort(key=lambda preset: preset.algo != "*")
-    return [attrs.evolve(preset, algo=algorithm.name) for preset in mine]
 
 
 def settings_class(algorithm: Plugin[Algorithm]) -> type[Settings]:

@@ -44,7 +44,7 @@ class Policy:
         for leaf, array in zip(spec.leaves, arrays, strict=True):
             if array.shape != (rows,) * batched + leaf.shape:
                 raise UsageError(f"{leaf.column} must have shape {leaf.shape}, not {array.shape}.")
-            if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
+            if array.dtype.kind not in "biuf" or not self._usable(array).all():
                 raise UsageError(f"{leaf.column} must hold finite numbers, with no NaN.")
             seen[leaf.column][...] = array
             if leaf.dtype.kind != "f" and (seen[leaf.column] != array).any():
@@ -68,6 +68,11 @@ class Policy:
     def save(self, path: Path, steps: int) -> None:
         described = {"config": self.plan.config.to_table(), "spec": self.spec.to_data()}
         storage.save(path, {**described, "steps": steps, "weights": self.state_dict()})
+
+    def _usable(self, array: Array) -> Array:
+        """Typed features take NaN for a missing value."""
+        typed = isinstance(self.plan.settings.features, tuple)
+        return np.asarray(~np.isinf(array) if typed else np.isfinite(array))
 
     def _write_choices(
         self, seen: dict[str, Array], mask: Any, candidates: Any, *, batched: bool

@@ -12,6 +12,7 @@ class Scores:
 
     returns: list[float]
     capped: int = 0  # episodes that were stopped at eval_max_steps
+    success: float | None = None  # the share whose last step has info["is_success"], if any says
 
     @property
     def mean(self) -> float:
@@ -32,7 +33,8 @@ class Scores:
 
     def to_table(self) -> dict[str, Any]:
         names = ("mean", "median", "std", "capped", "returns")
-        return {name: getattr(self, name) for name in names}
+        table = {name: getattr(self, name) for name in names}
+        return table if self.success is None else {"success": self.success} | table
 
 
 @attrs.frozen

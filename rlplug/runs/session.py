@@ -14,6 +14,7 @@ from rlplug.runs.checkpoint import Checkpoints
 from rlplug.runs.evaluator import Evaluator
 from rlplug.runs.folder import RunFolder
 from rlplug.runs.interrupts import Interrupted, Interrupts
+from rlplug.runs.ope import Tracker
 from rlplug.runs.plan import Plan
 from rlplug.runs.policy import Policy
 from rlplug.runs.status import Status
@@ -32,7 +33,7 @@ class Session:
     """How the steps fall into stretches depends on the wall clock; no result does."""
 
     def __init__(
-        self, plan: Plan, folder: RunFolder, run: Run, trainer: Trainer, evaluator: Evaluator
+        self, plan: Plan, folder: RunFolder, run: Run, trainer: Trainer, evaluator: Evaluator | None
     ) -> None:
         self.plan, self.folder, self.run, self.trainer = plan, folder, run, trainer
         self.evaluator = evaluator
@@ -44,6 +45,7 @@ class Session:
         self.callback: Callback | None = None
         self.watch: Callable[[Status], object] | None = None
         self.render = False
+        self.tracker: Tracker | None = None
         self._saved_at = (0, time.monotonic())
         self._best_on_disk: int | None = None
         self._ticked = time.monotonic()
@@ -57,7 +59,9 @@ class Session:
 
     def train(self, interrupts: Interrupts) -> None:
         clock = self.run.clock
-        interrupts.deferring, self.evaluator.heartbeat = True, interrupts.check
+        interrupts.deferring = True
+        if self.evaluator:
+            self.evaluator.heartbeat = interrupts.check
         self._ticked = time.monotonic()
         self._began = (clock.steps, self._done(), self._ticked)
         self.save()
@@ -134,18 +138,26 @@ class Session:
         return min(every - steps % every for every in intervals if every)
 
     def _evaluate(self) -> dict[str, float]:
-        clock, policy = self.run.clock, self.policy()
-        scores = self.evaluator.score(policy.play, FIRST_SELECTION_SEED)
+        policy = self.policy()
+        scores = self._play(policy, self.evaluator) if self.evaluator else {}
+        # Estimates never choose the best policy: picking their highest would mostly pick noise.
+        estimates = self.tracker.estimates(policy) if self.tracker else {}
+        self.evaluated = self.run.clock.steps
+        return scores | estimates
+
+    def _play(self, policy: Policy, evaluator: Evaluator) -> dict[str, float]:
+        clock = self.run.clock
+        scores = evaluator.score(policy.play, FIRST_SELECTION_SEED)
         if self.render and clock.episodes >= self.run.settings.render_from:
-            self.evaluator.show(policy.play, range(FIRST_SELECTION_SEED, FIRST_SELECTION_SEED + 1))
-        self.evaluated = clock.steps
+            evaluator.show(policy.play, range(FIRST_SELECTION_SEED, FIRST_SELECTION_SEED + 1))
         if scores.mean >= clock.best_score:  # on a tie, the one that has trained longer
             clock.best_score = scores.mean
             self.best = {"steps": clock.steps, "weights": policy.state_dict()}
         if (bar := self.plan.config.stop_at) is not None and scores.mean >= bar:
             log.info(f"Stopping: the evaluation's mean of {scores.mean:,.6g} reaches {bar:,g}.")
             self.solved = True
-        return {"eval_mean": scores.mean, "eval_median": scores.median, "eval_std": scores.std}
+        row = {"eval_mean": scores.mean, "eval_median": scores.median, "eval_std": scores.std}
+        return row if scores.success is None else row | {"eval_success": scores.success}
 
     def _log(self, values: Mapping[str, float]) -> object:
         clock = self.run.clock
@@ -181,7 +193,7 @@ class Session:
         return min(max(clock.steps / clock.max_steps, clock.episodes / clock.max_episodes), 1.0)
 
     def _recent_return(self) -> float | None:
-        returns = self.run.collector.recent_returns
+        returns = self.run.collector.recent_returns if self.run.collects else ()
         return statistics.fmean(returns) if returns else None
 
     def _tick(self) -> None:

@@ -11,8 +11,8 @@ import safetensors
 import safetensors.torch
 import torch
 
+from rlplug.files import replacing
 from rlplug.runs.config import FORMAT, require_known_format
-from rlplug.runs.folder import replacing
 from rlplug_core.errors import RunError, UsageError, describe
 
 _TENSOR, _ARRAY, _PAIRS = "$tensor", "$array", "$pairs"

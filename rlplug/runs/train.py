@@ -4,17 +4,20 @@ import os
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from rlplug.runs.config import Config, read_config
+from rlplug.runs.config import FROM_OBJECT, Config, read_config
 from rlplug.runs.folder import RunFolder
-from rlplug.runs.plan import FROM_FUNCTION, require_named_again, require_objects, resolve
+from rlplug.runs.plan import FROM_FUNCTION, Plan, require_named_again, require_objects, resolve
 from rlplug.runs.scores import Evaluation
 from rlplug.runs.status import Status
 from rlplug_core import registry
 from rlplug_core.errors import UsageError
+
+if TYPE_CHECKING:
+    from rlplug.data import Dataset
 
 Env = str | Callable[[], Any]
 PathLike = str | os.PathLike[str]
@@ -26,7 +29,8 @@ class Result:
 
     path: Path
     summary: dict[str, Any] = attrs.field(repr=False)
-    evaluation: Evaluation = attrs.field(repr=False)  # of the best policy, beside the baselines
+    # Of the best policy, beside the baselines. None for a run on data alone.
+    evaluation: Evaluation | None = attrs.field(repr=False)
 
     @property
     def metrics(self) -> list[dict[str, Any]]:
@@ -43,6 +47,7 @@ def train(
     *,
     steps: int | None = None,
     episodes: int | None = None,
+    passes: int | None = None,
     seed: int | None = None,
     out: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -53,6 +58,11 @@ def train(
     device: str | None = None,
     stop_at: float | None = None,
     warm_start: PathLike | None = None,
+    data: "PathLike | Dataset | None" = None,
+    data_options: Mapping[str, Any] | None = None,
+    demos: "PathLike | Dataset | None" = None,
+    demos_options: Mapping[str, Any] | None = None,
+    record: PathLike | None = None,
     render: bool = False,
     callback: Callable[[dict[str, Any]], object] | None = None,
     watch: Callable[[Status], object] | None = None,
@@ -62,38 +72,59 @@ def train(
     `env` is a name or a function that makes one; `options` are the environment's own. `addons`
     are names or objects with hooks. `callback` sees each log row, and stops the run by returning
     False. `watch` is told of the progress about ten times a second.
+
+    With `data` it learns from those transitions alone: a step is one update, and `env`, if any,
+    only evaluates. `demos` join whatever it learns from. `record` names a new folder for its own.
     """
     names, objects = _split(addons)
     function = _function_in(env)
-    given: dict[str, Any] = {
-        "algo": algo,
-        "env": None if function else env,
-        "addons": names,
-        "preset": preset,
-    }
-    given |= {
-        "seed": seed,
-        "steps": steps,
-        "episodes": episodes,
-        "stop_at": stop_at,
-        "device": device,
-    }
-    given |= {"warm_start": warm_start and str(RunFolder(warm_start).path.resolve())}
-    request = Config.from_table({**given, "settings": settings or {}, "options": options or {}})
+    logs = {"data": data, "demos": demos}
+    request = Config.from_table(
+        {
+            "algo": algo,
+            "env": None if function else env,
+            "addons": names,
+            "preset": preset,
+            "seed": seed,
+            "steps": steps,
+            "episodes": episodes,
+            "passes": passes,
+            "stop_at": stop_at,
+            "device": device,
+            "warm_start": warm_start and str(RunFolder(warm_start).path.resolve()),
+            **{kind: _place_of(given) for kind, given in logs.items()},
+            "data_options": data_options or {},
+            "demos_options": demos_options or {},
+            "settings": settings or {},
+            "options": options or {},
+        }
+    )
     if config is not None:
         saved = read_config(Path(config).expanduser())
         require_named_again(saved, env, f"rlplug run --config {shlex.quote(str(config))}")
         if saved.objects:
             require_objects(saved, objects, for_policy=False)
+        if request.data or saved.data:
+            saved = saved.under(Config.from_table(saved.offline))
         request = saved.under(request)
     plan = resolve(request, function, objects)
     plan.config.to_toml()  # refuses values that could not be recorded
+    if render and plan.config.env is None:
+        raise UsageError("--render needs an --env to show.")
     if render and not plan.settings.eval_every:
         raise UsageError("--render shows an episode at evaluations, so eval_every must not be 0.")
     folder = None if out is None else RunFolder(out)
     if folder:
         folder.require_unused()
-    return _launch(plan=plan, folder=folder, render=render, callback=callback, watch=watch)
+    return _launch(
+        plan=plan,
+        folder=folder,
+        render=render,
+        record=_recordable(record, plan, folder),
+        datasets={kind: given for kind, given in logs.items() if _place_of(given) == FROM_OBJECT},
+        callback=callback,
+        watch=watch,
+    )
 
 
 def resume(
@@ -104,13 +135,15 @@ def resume(
     env: Env | None = None,
     addons: Sequence[Any] = (),
     device: str | None = None,
+    record: PathLike | None = None,
     callback: Callable[[dict[str, Any]], object] | None = None,
     watch: Callable[[Status], object] | None = None,
 ) -> Result:
     """Go on from a run's last checkpoint. A budget given here is the new total.
 
     Schedules keep their first horizon. `env` and `addons` repeat what the folder cannot hold: a
-    function, a module of your own, or add-ons that were objects.
+    function, a module of your own, or add-ons that were objects. `record` says where the run's
+    recording now is, if it was moved.
     """
     folder = RunFolder(run)
     saved = folder.read_config()
@@ -120,7 +153,8 @@ def resume(
     function = _function_in(env)
     named = registry.find_environment(env, saved.packages).name if isinstance(env, str) else None
     if env is not None and (named or FROM_FUNCTION) != saved.env:
-        raise UsageError(f"This run was made on {saved.env}. To go on elsewhere, use --warm-start.")
+        home = saved.env or "data alone"
+        raise UsageError(f"This run was made on {home}. To go on elsewhere, use --warm-start.")
     request = Config.from_table({"steps": steps, "episodes": episodes, "device": device})
     extending = steps is not None or episodes is not None
     horizon = {"schedule_steps": saved.steps, "schedule_episodes": saved.episodes}
@@ -128,7 +162,13 @@ def resume(
         request = attrs.evolve(request, settings=horizon)
     plan = resolve(saved.under(request), function, objects)
     return _launch(
-        plan=plan, folder=folder, resuming=True, extending=extending, callback=callback, watch=watch
+        plan=plan,
+        folder=folder,
+        resuming=True,
+        extending=extending,
+        record=None if record is None else Path(record).expanduser(),
+        callback=callback,
+        watch=watch,
     )
 
 
@@ -137,6 +177,28 @@ def _launch(**arguments: Any) -> Result:
 
     folder, summary, evaluation = Launch(**arguments).run()
     return Result(folder.path, summary, evaluation)
+
+
+def _place_of(logged: "PathLike | Dataset | None") -> str | None:
+    """A name that is no file, such as a Minari id, stays as it is."""
+    if not isinstance(logged, str | os.PathLike):
+        return None if logged is None else FROM_OBJECT
+    path = Path(logged).expanduser()
+    return os.path.abspath(path) if os.path.exists(path) else str(path)
+
+
+def _recordable(record: PathLike | None, plan: Plan, folder: RunFolder | None) -> Path | None:
+    if record is None:
+        return None
+    from rlplug.data.recording import require_recordable
+
+    if plan.config.data:
+        raise UsageError("A run on --data takes no steps to record. Use rlplug eval --record.")
+    path = Path(record).expanduser()
+    if folder and folder.path.resolve().is_relative_to(path.resolve()):
+        raise UsageError("--record needs a folder of its own, beside or inside that of --out.")
+    require_recordable(path)
+    return path
 
 
 def _split(addons: Sequence[Any]) -> tuple[list[str], list[Any]]:

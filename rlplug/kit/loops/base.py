@@ -27,6 +27,7 @@ class Agent(nn.Module, abc.ABC):
     """An algorithm: tensors in, tensors out. Its modules and buffers go into checkpoints."""
 
     policy: nn.Module  # maps a `Seen` to greedy actions, and holds only the networks that it needs
+    knows_propensities = True  # whether `act` gives a discrete action's true log-probability
 
     @abc.abstractmethod
     def act(self, seen: Seen) -> Choice:
@@ -44,6 +45,7 @@ class Loop(abc.ABC):
         self._cycle = list(cycle or [agent.update])
         self._batches = 0  # gradients added up since the last optimiser step
         self._steps: dict[str, compiled.Step] = {}
+        self._shown = set(run.spec.blank_seen(0))
         self._native: compiled.Native | None = None
         hooks, settings = run.plugins, run.settings
         run.learner.terms = hooks.call("loss_terms", agent=agent, settings=settings, run=run)
@@ -53,27 +55,26 @@ class Loop(abc.ABC):
             for module in network.eval().modules():
                 if isinstance(module, NoisyLinear):
                     module.train()
+        # Under noisy layers, an action's probability holds only for the noise that was drawn.
+        noisy = any(isinstance(module, NoisyLinear) for module in agent.policy.modules())
+        if run.collects:
+            run.collector.propensities = agent.knows_propensities and not noisy
 
     @property
     def policy(self) -> nn.Module:
         return self.agent.policy
 
     def start(self) -> None:
-        run, collector = self.run, self.run.collector
-        self._seen = as_tensors({**collector.seen, "first": collector.first})
-        self._chosen = as_tensors(
-            {name: getattr(collector, name) for name in ("action", "log_prob", "played")}
-        )
+        run = self.run
         inputs = self._prepare()
-        if lost := collector.start():
-            self._close_episodes(lost)
-        self._steps = {"act": self._act}
+        if run.collects:
+            inputs += self._start_collecting()
         for update in self._cycle:
             for stepping in {True, run.settings.accumulate == 1}:
                 step = functools.partial(self._update, update, stepping=stepping)
                 self._steps[self._name_of(update, stepping=stepping)] = step
         if run.compile:
-            self._compile([*inputs, *self._seen.values()])
+            self._compile(inputs)
         choose_kernels(run.learner.optimizers, compiled=run.compiled)
         self._order = [
             [self._steps.get(self._name_of(update, stepping=last)) for last in (False, True)]
@@ -113,9 +114,20 @@ class Loop(abc.ABC):
     @abc.abstractmethod
     def _close_episodes(self, envs: list[int]) -> None: ...
 
+    def _start_collecting(self) -> list[Tensor]:
+        collector = self.run.collector
+        self._seen = as_tensors({**collector.seen, "first": collector.first})
+        self._chosen = as_tensors(
+            {name: getattr(collector, name) for name in ("action", "log_prob", "played")}
+        )
+        if lost := collector.start():
+            self._close_episodes(lost)
+        self._steps["act"] = self._act
+        return list(self._seen.values())
+
     def _extra(self, rows: Mapping[str, Tensor], known: Sequence[str]) -> dict[str, Tensor]:
         """The columns that a batch has no field for."""
-        others = (name for name in rows if name.removeprefix("next_") not in self._seen)
+        others = (name for name in rows if name.removeprefix("next_") not in self._shown)
         return {name: rows[name] for name in others if name not in known}
 
     def _observe(self, columns: Mapping[str, Tensor]) -> None:

@@ -1,9 +1,13 @@
-"""The off-policy loop: act, store, and learn from samples of what is stored."""
+"""The off-policy loop: act, store, and learn from samples of what is stored.
+
+On logged data nothing is collected, and a step is one update.
+"""
 
 import abc
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import attrs
 import numpy as np
 import torch
 from torch import Tensor
@@ -19,6 +23,7 @@ from rlplug.settings import ReplaySettings
 from rlplug_core.errors import UsageError
 
 _NOT_EXTRA = ("action", "reward", "terminated", "time_diff", "window", "present", "weight")
+_ROWS_AT_ONCE = 16_384  # bounds the memory of measuring logged data
 
 
 class OffPolicyAgent(Agent):
@@ -44,11 +49,14 @@ class ReplayLoop(Loop):
         super().__init__(run, agent, cycle)
         self._rng = run.rng("replay")
         self.learning = True  # whoever wraps the loop may turn this off, to collect only
+        self.pretraining = 0  # updates on the demonstrations, before the first step
+        self.spans: set[int] = set()  # for each of these, `batch.spanning` has an n-step batch
         self._target_moves = 0
         self._gamma = torch.tensor(self.settings.gamma)
         self._bootstrap = torch.ones(())  # 0 during reward burn-in
         self._priority = torch.zeros(self.settings.batch_size)
-        if run.collects:
+        if run.trains:
+            self._measure([logged for logged in (run.data, run.demos) if logged])
             replay = run.plugins.require(
                 "make_replay", spec=run.spec, settings=run.settings, run=run
             )
@@ -61,19 +69,50 @@ class ReplayLoop(Loop):
         super().load_state_dict(state)
         self._target_moves = state["target_moves"]
 
+    def advance(self, steps: int) -> None:
+        """While it pre-trains, it makes this many updates instead."""
+        if (left := self.pretraining - self.run.clock.updates) <= 0:
+            super().advance(steps)
+        for _ in range(min(steps, left)):
+            self._train()
+
+    def _measure(self, logs: list[Mapping[str, Array]]) -> None:
+        """Start the scaling from logged rows. A checkpoint or a warm start then replaces it."""
+        run = self.run
+        for columns in logs:
+            for start in range(0, len(columns["reward"]), _ROWS_AT_ONCE):
+                part = {name: a[start : start + _ROWS_AT_ONCE] for name, a in columns.items()}
+                self._observe(run.on_device(as_tensors(part)))
+            self.rewards.observe(columns["reward"][:, None], columns["ended"][:, None])
+
+    def _read(self, slots: Array, rng: np.random.Generator) -> dict[int, dict[str, Array]]:
+        """The rows of the batch itself under 0, and those of each further span."""
+        rows = {0: self.replay.read(slots, rng)}
+        for span in sorted(self.spans):
+            with self.replay.spanning(span):
+                rows[span] = self.replay.read(slots, rng)
+        return rows
+
     def _prepare(self) -> list[Tensor]:
         slots = np.zeros(self.settings.batch_size, np.int64)
-        example = self.replay.read(slots, np.random.default_rng(0))
-        example["weight"] = np.ones(len(slots), np.float32)
-        self._rows = {name: array.copy() for name, array in example.items()}
-        self._tensors = as_tensors(self._rows)
+        self._weight = np.ones(len(slots), np.float32)
+        self._rows = {
+            span: {name: array.copy() for name, array in rows.items()} | {"weight": self._weight}
+            for span, rows in self._read(slots, np.random.default_rng(0)).items()
+        }
+        weight = {"weight": torch.from_numpy(self._weight)}
+        self._tensors = {span: as_tensors(rows) | weight for span, rows in self._rows.items()}
         self._errors = self._priority.numpy()
         self._target_share = self.run.learner.target_share.numpy()
         self._bootstrapping = self._bootstrap.numpy()
-        return list(self._tensors.values())
+        return list({id(t): t for rows in self._tensors.values() for t in rows.values()}.values())
 
     def _advance_once(self) -> None:
         settings, clock = self.settings, self.run.clock
+        if self.run.data:
+            clock.steps += 1
+            self._train()
+            return
         before = clock.steps
         if before < settings.warmup_steps and not self.run.warm_started:
             self._act_at_random()
@@ -95,7 +134,8 @@ class ReplayLoop(Loop):
 
     def _train(self) -> None:
         settings, clock = self.settings, self.run.clock
-        moves = clock.steps // settings.target_every if settings.target_every else clock.updates + 1
+        steps = clock.steps + min(clock.updates, self.pretraining)
+        moves = steps // settings.target_every if settings.target_every else clock.updates + 1
         if moves > self._target_moves:
             # A hard copy from burn-in may still be waiting for a delayed actor's turn.
             share = max(settings.tau, self._target_share.item())
@@ -105,14 +145,20 @@ class ReplayLoop(Loop):
         if burning_in:
             self._target_share[()] = 1
         for _ in range(settings.accumulate):
-            slots, self._rows["weight"][:] = self.replay.pick(settings.batch_size, self._rng)
-            for name, array in self.replay.read(slots, self._rng).items():
-                self._rows[name][...] = array
+            slots, self._weight[:] = self.replay.pick(settings.batch_size, self._rng)
+            for span, rows in self._read(slots, self._rng).items():
+                fixed = self._rows[span]
+                for name, array in rows.items():
+                    fixed[name][...] = array
             self._learn_from_batch()
             self.replay.prioritize(slots, self._errors)
 
     def _batch(self) -> Batch:
-        rows = self.run.on_device(self._tensors)
+        batches = {span: self._batch_of(rows) for span, rows in self._tensors.items()}
+        return attrs.evolve(batches.pop(0), spanning=batches)
+
+    def _batch_of(self, tensors: Mapping[str, Tensor]) -> Batch:
+        rows = self.run.on_device(tensors)
         seen, next_seen = self.run.inputs(rows), self.run.inputs(rows, "next_")
         step_discount = self._gamma.to(self.run.device).expand(rows["reward"].shape)
         if self.settings.irregular_time:

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rlplug.envs.memory import require_memory
 from rlplug.envs.simulator import Array
 from rlplug.kit.batch import Batch, Obs
 from rlplug.kit.loops.base import Agent, Loop, UpdateFunction, settings_for
-from rlplug.kit.memory import require_memory
 from rlplug.kit.returns import gae, normalize_advantage
 from rlplug.kit.run import Run, as_tensors
 from rlplug.settings import RolloutSettings

@@ -1,14 +1,15 @@
 """A ring of transitions, written one step of all environments at a time."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numba
 import numpy as np
 
+from rlplug.envs.memory import require_memory, unwritten
 from rlplug.envs.simulator import Array
-from rlplug.kit.memory import require_memory, unwritten
 from rlplug.kit.replay.frames import Frames
 
 _ABOUT_EACH_STEP = ("reward", "terminated", "time_diff")
@@ -16,6 +17,8 @@ _ABOUT_EACH_STEP = ("reward", "terminated", "time_diff")
 
 class Buffer:
     """Slot `row * envs + env` holds a step of one environment; the oldest rows are overwritten."""
+
+    fixed = 0
 
     def __init__(
         self,
@@ -61,8 +64,13 @@ class Buffer:
     def oldest(self) -> int:
         return max(self.added - self._length, 0)
 
+    @property
+    def stored(self) -> int:
+        """How many transitions can be picked."""
+        return min(self.added, self._kept) * self.envs
+
     def add(self, transition: Mapping[str, Array]) -> None:
-        row = self.added % self._length
+        row = self._next_row()
         for name, frames in self._frames.items():
             frames.add(row, transition[name], transition[f"next_{name}"], transition["ended"])
         for name, column in self._by_row:
@@ -109,6 +117,22 @@ class Buffer:
         newest = (self.added - 1) % self._length
         return _follow(slots, length, self._ended, self.envs, newest)
 
+    def reach(self, slots: Array, direction: int = 1) -> Array:
+        edge = self.added - 1 if direction > 0 else max(self.added - self._kept, 0)
+        return _reach(slots, direction, self._ended, self.envs, edge % self._length)
+
+    def shift(self, slots: Array, steps: Array) -> Array:
+        shifted: Array = (slots + steps * self.envs) % self.slots
+        return shifted
+
+    @contextmanager
+    def spanning(self, n_step: int) -> Iterator[None]:
+        usual, self.n_step = self.n_step, n_step
+        try:
+            yield
+        finally:
+            self.n_step = usual
+
     def prioritize(self, slots: Array, errors: Array) -> None:
         """Uniform sampling has no use for them."""
 
@@ -120,11 +144,9 @@ class Buffer:
         }
 
     def restore_rows(self, start: int, rows: Mapping[str, Any]) -> None:
-        slots = self._slots_of(start, start + len(rows["columns"]["ended"]) // self.envs)
-        for name, column in self._columns.items():
-            column[slots] = rows["columns"][name]
-        for name, frames in self._frames.items():
-            frames.restore(slots, rows["frames"][name])
+        self._restore(
+            self._slots_of(start, start + len(rows["columns"]["ended"]) // self.envs), rows
+        )
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -138,6 +160,15 @@ class Buffer:
         self._ended[:] = np.unpackbits(state["ended"], count=self.slots)
         for name, frames in self._frames.items():
             frames.next_age[:] = state["ages"][name]
+
+    def _restore(self, slots: Array, rows: Mapping[str, Any]) -> None:
+        for name, column in self._columns.items():
+            column[slots] = rows["columns"][name]
+        for name, frames in self._frames.items():
+            frames.restore(slots, rows["frames"][name])
+
+    def _next_row(self) -> int:
+        return self.added % self._length
 
     def _slots_of(self, start: int, stop: int) -> Array:
         return np.arange(start * self.envs, stop * self.envs) % self.slots
@@ -155,3 +186,17 @@ def _follow(slots: Array, length: int, ended: Array, envs: int, newest: int) -> 
             if going:
                 slot = (slot + envs) % len(ended)
     return window, present
+
+
+@numba.njit(cache=True)
+def _reach(slots: Array, direction: int, ended: Array, envs: int, edge: int) -> Array:
+    steps, size = np.zeros(len(slots), np.int64), len(ended)
+    for row, slot in enumerate(slots):
+        while not edge * envs <= slot < (edge + 1) * envs:
+            beyond = slot + direction * envs
+            beyond += size if beyond < 0 else -size if beyond >= size else 0
+            if ended[slot if direction > 0 else beyond]:
+                break
+            slot = beyond
+            steps[row] += 1
+    return steps

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from rlplug.envs.memory import unwritten
 from rlplug.envs.simulator import Array
-from rlplug.kit.memory import unwritten
 
 
 class Frames:

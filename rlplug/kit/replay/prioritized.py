@@ -22,12 +22,14 @@ class Prioritized(ReplayWrapper):
         self._leaves = 1 << (inner.slots - 1).bit_length()
         # Binary trees in arrays: node i has the children 2i and 2i + 1. An empty slot is 0 in both.
         self._sums, self._least = np.zeros(2 * self._leaves), np.zeros(2 * self._leaves)
-        self._used = 0
+        self._used = inner.fixed
+        if inner.fixed:
+            _assign(self._sums, self._least, np.arange(inner.fixed), np.ones(inner.fixed))
 
     def add(self, transition: Mapping[str, Array]) -> None:
         self.inner.add(transition)
         filled, dropped = self.inner.turnover()
-        self._used = max(self._used, int(filled[-1]) + 1)
+        self._used = max(self._used, int(filled.max(initial=-1)) + 1)
         _assign(self._sums, self._least, filled, np.full(len(filled), self._top))
         if len(dropped):
             _assign(self._sums, self._least, dropped, np.zeros(len(dropped)))

@@ -1,6 +1,7 @@
 """What the replay loop asks of replay, and a base for add-ons that change a part of it."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,6 +15,10 @@ class Replay(Protocol):
     @property
     def slots(self) -> int:
         """How many slots there can be."""
+
+    @property
+    def fixed(self) -> int:
+        """How many of the first slots are full from the start: demonstrations, then logged data."""
 
     @property
     def added(self) -> int:
@@ -48,6 +53,15 @@ class Replay(Protocol):
 
     def window(self, slots: Array, length: int) -> tuple[Array, Array]:
         """Each slot and those after it in its episode, the last repeated; and which are real."""
+
+    def reach(self, slots: Array, direction: int = 1) -> Array:
+        """How many steps of its episode are kept after each slot or, with -1, before it."""
+
+    def shift(self, slots: Array, steps: Array) -> Array:
+        """The slots so many steps on, within `reach`."""
+
+    def spanning(self, n_step: int) -> AbstractContextManager[None]:
+        """Inside, `read` gives windows of this length."""
 
     def prioritize(self, slots: Array, errors: Array) -> None:
         """Hear how large each row's error was."""

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import rlplug
-from rlplug.kit import memory
+from rlplug.envs import memory
 from tests.support.toys import OFF_POLICY, box, build, counter
 
 

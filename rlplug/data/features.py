@@ -1,6 +1,7 @@
 """Tell each input's type from logged values, by Horizon's rules. The kit applies the result."""
 
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,16 @@ _FAR_FROM_NORMAL = 1000  # D'Agostino and Pearson's K²
 def fit_features(obs: Array) -> tuple[dict[str, Any], ...]:
     """A table for each column of `obs` [rows, n], in which NaN is a missing value."""
     return tuple(_fit(_sample(column[np.isfinite(column)], _SAMPLE)) for column in obs.T)
+
+
+def check_feature(table: Mapping[str, Any], where: str) -> dict[str, Any]:
+    """A table from a file, with just the keys that its type reads. `where` names it in errors."""
+    from rlplug.kit.features import PARAMETERS, parse_feature  # which imports torch
+
+    kind = str(table.get("type")).lower()
+    kept = {key: table[key] for key in PARAMETERS.get(kind, ()) if table.get(key) is not None}
+    parse_feature({"type": kind, **kept}, where)
+    return {"type": kind, **kept}
 
 
 def _sample(values: Array, size: int) -> Array:

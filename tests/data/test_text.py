@@ -1,0 +1,43 @@
+import bz2
+import gzip
+
+import pytest
+
+from rlplug import UsageError
+from rlplug.data import Source, text, text_blocks
+
+
+@pytest.fixture
+def blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK", 8)
+
+    def read(data, progress=lambda share: None, **options):
+        (tmp_path / "log").write_bytes(data)
+        return list(text_blocks(Source(path=tmp_path / "log", progress=progress), **options))
+
+    return read
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, bz2.compress])
+def test_blocks_hold_whole_lines_and_whole_quotes(blocks, pack):
+    shares = []
+    data = pack('\ufeffone,two,"three\r\nfour"\rfive\n'.encode())
+    assert blocks(data, shares.append, quote='"') == ['one,two,"three\nfour"\n', "five\n"]
+    assert shares[-1] == 1
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b"x" * 200, "has a line longer than"),
+        (bz2.compress(b"x\n" * 50_000), "unpacks to over"),
+        (gzip.compress(b"x\n" * 50)[:-9], "is cut short or damaged"),
+        ("é".encode("utf-16"), "is not utf-8 text"),
+    ],
+    ids=["long", "swollen", "cut", "utf-16"],
+)
+def test_files_past_a_limit_or_damaged_are_refused(blocks, monkeypatch, data, message):
+    monkeypatch.setattr(text, "LONGEST_LINE", 100)
+    monkeypatch.setattr(text, "GROWTH_FLOOR", 100)
+    with pytest.raises(UsageError, match=message):
+        blocks(data)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 import attrs
 import numpy as np
+from scipy import special
 
 from rlplug.data.ope.estimators import PER_EPISODE, PER_ROW, Estimators
 from rlplug.envs.spaces import Array
@@ -52,7 +53,7 @@ class Bootstrap:
         resamples: int = 1000,
         progress: Callable[[float], object] = lambda share: None,
     ) -> None:
-        self._values = estimators.values()
+        self._values, self._pooled = estimators.values(), estimators.pooled_errors
         count, rng = len(estimators.episodes), np.random.default_rng(seed)
         lot = max(_CELLS // max(count, estimators.episodes.longest), 8)
         found = []
@@ -85,26 +86,31 @@ class Bootstrap:
         return found
 
     def score(self, name: str) -> Interval:
-        return _interval(self._values[name], self._samples[name])
+        return _interval(self._values[name], self._samples[name], self._pooled.get(name, 0))
 
     def difference(self, name: str, level: float = LEVEL) -> Interval:
         values, samples, logged = self._values, self._samples, _logged(name)
-        return _interval(values[name] - values[logged], samples[name] - samples[logged], level)
+        value, pooled = values[name] - values[logged], self._pooled.get(name, 0)
+        return _interval(value, samples[name] - samples[logged], pooled, level)
 
     def _ratio(self, name: str) -> Interval | None:
         logged, below = self.score(_logged(name)), self._samples[_logged(name)]
         if abs(logged.value) < _NEAR_ZERO or (len(below) and not logged.side()):
             return None
         ratios = self._samples[name][below != 0] / below[below != 0]
-        return _interval(self._values[name] / logged.value, ratios)
+        pooled = self._pooled.get(name, 0) / abs(logged.value)
+        return _interval(self._values[name] / logged.value, ratios, pooled)
 
 
 def _logged(name: str) -> str:
     return "logged_reward" if name in PER_ROW else "logged_return"
 
 
-def _interval(value: float, samples: Array, level: float = LEVEL) -> Interval:
+def _interval(value: float, samples: Array, pooled: float, level: float = LEVEL) -> Interval:
+    """The percentiles of the resamples, but no narrower than the `pooled` error implies."""
     if not len(samples):
         return Interval(value)
     low, high = np.quantile(samples, [(1 - level) / 2, (1 + level) / 2]).tolist()
-    return Interval(value, low, high, float(samples.std()))
+    reach = float(special.ndtri((1 + level) / 2)) * pooled
+    error = max(float(samples.std()), pooled)
+    return Interval(value, min(low, value - reach), max(high, value + reach), error)

@@ -18,7 +18,6 @@ from rlplug_core.errors import UsageError
 
 _CELLS = 1 << 17  # of raw input in one pass through the policy
 _IMAGE_SIDE = 12  # the models see images shrunk to this
-_CLIP = 10.0  # on standardised inputs
 
 
 @attrs.frozen(kw_only=True, eq=False)
@@ -79,7 +78,7 @@ class Decisions:
         episodes, chance = Episodes(dataset.ended), found.pop("chance")
         if not np.isfinite(chance).all():
             raise UsageError("The policy's Q-values or logits are not finite on these logs.")
-        states = np.hstack([found.pop("states"), _clock(episodes)])
+        states = np.hstack([found.pop("states"), *_measurements(dataset), _clock(episodes)])
         _standardize(states, states)
         if (candidates := found.pop("candidates", None)) is not None:
             _standardize(candidates, candidates[found["legal"]])
@@ -155,6 +154,15 @@ def _features(seen: Seen) -> Tensor:
     return torch.cat([part.flatten(1).float() for part in parts], 1)
 
 
+def _measurements(dataset: Dataset) -> list[Array]:
+    """Raw vectors too. Rewards often grow with them in proportion, which a log or a clip hides."""
+    leaves = [
+        leaf for leaf in dataset.spec.leaves if leaf.dtype.kind == "f" and len(leaf.shape) < 2
+    ]
+    columns = (dataset.columns[leaf.column].reshape(len(dataset), -1) for leaf in leaves)
+    return [np.nan_to_num(column.astype(np.float32), copy=False) for column in columns]
+
+
 def _clock(episodes: Episodes) -> Array:
     """The step, since time left is worth reward and few logs tell a time limit from an ending.
 
@@ -169,4 +177,3 @@ def _standardize(values: Array, sample: Array) -> None:
     mean, std = sample.mean(0, dtype=np.float64), sample.std(0, dtype=np.float64)
     values -= mean
     values /= np.where(std > 0, std, 1)
-    values.clip(-_CLIP, _CLIP, out=values)

@@ -43,12 +43,14 @@ class Estimators:
         self._correction = discount * surprise(reward, model.q, model.v, gamma * ~episodes.ended)
         per_row = {"logged_reward": reward, "dm": model.policy_reward}
         self._per_episode = {"logged_return": episodes.total(discount * reward), "fqe": self._start}
+        self.pooled_errors: dict[str, float] = {}
         if weights is not None:
             per_row["ips"] = weights.ratio * reward
             per_row["dr"] = model.policy_reward + weights.ratio * (reward - model.reward)
             # The recursion of Jiang and Li (2016), unrolled.
             corrections = episodes.total(weights.cumulative * self._correction)
             self._per_episode["sdr"] = self._start + corrections
+            self.pooled_errors = _pooled_errors(weights, reward - model.reward, self._correction)
             if len(episodes) >= magic.FEWEST_EPISODES:
                 parts = magic.shares(weights, self._start, self._correction)
                 self.magic = magic.Magic(parts, self.step_returns)
@@ -76,3 +78,17 @@ class Estimators:
         start = self._start @ counts / counts.sum(0)
         returns = np.vstack([start, self._weights.means(self._correction, counts)]).cumsum(0)
         return np.asarray(returns[magic.horizons(self.episodes.longest) + 1])
+
+
+def _pooled_errors(weights: Weights, residual: Array, correction: Array) -> dict[str, float]:
+    """The standard error that weighting would add if any row could have had any row's surprise.
+
+    Rare large outcomes are mostly in rows of little weight, where no resample makes them count.
+    With heavy tails, the bootstrap alone is then far too sure.
+    """
+    step, ratio = weights.episodes.step, weights.ratio
+    squares = (np.bincount(step, correction**2) / np.bincount(step))[step]
+    per_episode = (weights.normalized() - 1 / len(weights.episodes)) ** 2 @ squares
+    per_row = np.square(residual).mean() * np.square(ratio - 1).mean() / len(ratio)
+    errors = {"ips": per_row, "dr": per_row, "sdr": per_episode, "wdr": per_episode}
+    return {name: float(np.sqrt(variance)) for name, variance in errors.items()}

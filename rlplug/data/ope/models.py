@@ -5,7 +5,6 @@ from collections.abc import Callable
 import attrs
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from rlplug.data.ope.decisions import Decisions
@@ -19,6 +18,7 @@ _BATCHES = 8  # in a round
 _EPOCHS = 30  # on small logs, more would fit the noise
 _FEWEST_ROUNDS, _USUAL_ROUNDS, _MOST_ROUNDS = 30, 200, 400
 _LEVELLINGS = 10
+_DISAGREEING = 0.2
 _CHUNK = 8192
 
 
@@ -62,7 +62,7 @@ def cross_fit(
 
 
 class _Network(nn.Module):
-    """A reward and a Q for each choice, [rows, choices, 2]. An action's is the sum of its parts'."""
+    """A reward and a Q for each choice, [rows, choices, 2]. An action's parts add up."""
 
     def __init__(self, decisions: Decisions) -> None:
         super().__init__()
@@ -93,7 +93,7 @@ class _Model:
 
     Q is a level for each step plus the network's output. A round of regression carries values back
     only as far as the policy keeps agreeing with the logs, which would take as many rounds as the
-    horizon is long. The levels are solved exactly instead, and the network learns how states differ.
+    horizon is long. The levels are solved exactly instead, and the network learns the rest.
     """
 
     def __init__(self, decisions: Decisions, reward: Array, gamma: float, rows: Array) -> None:
@@ -127,13 +127,14 @@ class _Model:
             (returns - self._level[self._step[rows]]) / self._q_scale,
         ]
         targets = torch.from_numpy(np.stack(goals, 1)).float()
+        say = torch.from_numpy(self._say(rows)).float()[:, None]
         self._optimizer.param_groups[0]["lr"] = _LR * (1 - done / rounds)
         for batch in torch.randperm(len(rows)).view(_BATCHES, -1).numpy():
             taken = self._decisions.taken[rows[batch]]
             with torch.enable_grad():
                 outputs = self._forward(rows[batch], taken) * torch.from_numpy(taken)[..., None]
                 self._optimizer.zero_grad()
-                F.mse_loss(outputs.sum(1), targets[batch]).backward()
+                (say[batch] * (outputs.sum(1) - targets[batch]).square()).mean().backward()
             self._optimizer.step()
         if (done + 1) * _LEVELLINGS // rounds > stage:
             self._solve_levels()
@@ -158,6 +159,15 @@ class _Model:
         parts = np.add.reduceat(self._decisions.policy[rows] * q, np.cumsum([0, *sizes[:-1]]), 1)
         q += np.repeat(parts.sum(1, keepdims=True) - parts, sizes, 1)
         return np.asarray(self._level[self._step[rows], None] + self._q_scale * q)
+
+    def _say(self, rows: Array) -> Array:
+        """Each row's weight in the loss: less for an outlying state, more if the policy agrees.
+
+        It depends on state and action alone, so the networks still aim at the mean. A robust loss
+        would not, and on skewed rewards the error would add up over the horizon.
+        """
+        distance = np.square(self._decisions.states[rows]).mean(1)
+        return np.asarray((self._decisions.trace[rows] + _DISAGREEING) / (1 + distance))
 
     def _forward(self, rows: Array, needed: Array) -> Tensor:
         states, candidates = self._decisions.states, self._decisions.candidates

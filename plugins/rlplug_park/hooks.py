@@ -3,10 +3,13 @@
 import functools
 import importlib
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from rlplug import hookimpl
-from rlplug.envs import SimulatorEnv
+from rlplug import Settings, hookimpl
+from rlplug.envs import SimulatorEnv, Spec
+
+if TYPE_CHECKING:
+    from rlplug.kit import Networks
 
 
 @hookimpl
@@ -17,5 +20,16 @@ def make_env(name: str, options: Any) -> SimulatorEnv:
 
 @hookimpl
 def make_baseline(name: str, baseline: str, options: Any) -> Callable[..., Any]:
-    module = importlib.import_module(f"rlplug_park.{name}.baselines")
-    return functools.partial(getattr(module, baseline), options)
+    """A baseline is a function of options and observations, or a class if it keeps something."""
+    rule = getattr(importlib.import_module(f"rlplug_park.{name}.baselines"), baseline)
+    made: Callable[..., Any] = (
+        rule(options) if isinstance(rule, type) else functools.partial(rule, options)
+    )
+    return made
+
+
+@hookimpl
+def build_networks(spec: Spec, settings: Settings) -> "Networks | None":
+    from rlplug_park.networks import shared_weights  # torch, which `make_env` does not need
+
+    return shared_weights(spec, settings)

@@ -1,6 +1,4 @@
 import json
-import os
-from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -10,15 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rlplug
+from tests.plugins.park.support import reference
 
 NAME = "park:load_balance"
-REFERENCE = Path(os.environ.get("RLPLUG_REFERENCE_DATA", Path(__file__).parents[3] / "shared"))
-
-
-def reference(name):
-    if not (path := REFERENCE / "park" / name).exists():
-        pytest.skip("Park's recordings are not in $RLPLUG_REFERENCE_DATA")
-    return np.load(path)
 
 
 def play(seed, actions, **options):

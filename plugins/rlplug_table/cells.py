@@ -19,6 +19,7 @@ _WORDS = {
     **dict.fromkeys(["", "na", "n/a", "#n/a", "null", "none"], "nan"),
 }
 _NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
+_LIST = r"^\[|^\(.*,[ )]"  # but not (3.5), which is how accountants write -3.5
 _GROUPED = r"^[-+]?[1-9]\d?\d?([{}]\d\d\d)+([{}]\d*)?$"
 
 
@@ -44,7 +45,8 @@ class Numbers:
 
     def __init__(self, decimal: str, separator: str) -> None:
         self.decimal = decimal
-        self.commas_are_decimal = separator == ";"
+        # Marks that are known not to separate thousands, as the one in 1,234 might.
+        self.certain = {"," if separator == ";" else "."}
         self.first: dict[str, tuple[str, Any]] = {}  # the first cell with each mark
 
     def read(self, cells: Any, where: Where, hint: str = "") -> Array:
@@ -65,15 +67,12 @@ class Numbers:
             raise UsageError(f"{where(0)}: the column holds {cells.type}, not numbers.") from None
 
     def require_one_mark(self) -> None:
-        if "," not in self.first:
-            return
-        if "." in self.first:
-            other = f"has a comma, but {self.first['.'][1].as_py()!r} elsewhere has a point"
-        elif not self.commas_are_decimal:
-            other = "may have a decimal comma or a thousands separator"
-        else:
-            return
-        _refuse(*self.first[","], f'{other}. Name the decimal mark: decimal="," or decimal="."')
+        hint = 'Name the decimal mark: decimal="," or decimal="."'
+        if len(self.first) > 1:
+            pointed = self.first["."][1].as_py()
+            _refuse(*self.first[","], f"has a comma, but {pointed!r} elsewhere has a point. {hint}")
+        for mark in self.first.keys() - self.certain:
+            _refuse(*self.first[mark], f"may have a decimal mark or a thousands separator. {hint}")
 
     def _from_text(self, cells: Any, where: Where, hint: str) -> Array:
         if self.decimal != ",":
@@ -82,7 +81,7 @@ class Numbers:
                 self._note(".", cells, where)
                 return numbers
         shown = texts(cells)
-        if pc.any(pc.match_substring_regex(shown, r"^[\[(].*[\])]$|^\[")).as_py():
+        if pc.any(pc.match_substring_regex(shown, _LIST)).as_py():
             inner = pc.utf8_trim_whitespace(pc.replace_substring_regex(shown, r"[\[\](),]", " "))
             inner = pc.if_else(pc.equal(inner, ""), pa.scalar(None, inner.type), inner)
             return self._from_lists(pc.utf8_split_whitespace(inner), where)
@@ -93,7 +92,9 @@ class Numbers:
             numbers = _floats(words)[:, None]
         except pa.ArrowInvalid:
             row = max(pc.index(pc.match_substring_regex(words, _NUMBER), False).as_py(), 0)
-            if pc.match_substring_regex(shown[row], r"^[-+]?\d[\d., \xa0]*$").as_py():
+            if self.decimal != "auto":
+                hint = f' with the decimal mark "{self.decimal}"{hint}'
+            elif pc.match_substring_regex(shown[row], r"^[-+]?\d[\d., \xa0]*$").as_py():
                 hint = '. If it separates thousands, name the decimal mark: decimal="," or "."'
             _refuse(where(row), shown[row], f"is not a number{hint}")
         self._note(".", shown, where)
@@ -111,15 +112,14 @@ class Numbers:
         return pc.replace_substring(pc.replace_substring(words, other, "?"), self.decimal, ".")
 
     def _note(self, mark: str, cells: Any, where: Where) -> None:
-        settled = mark in self.first and (mark == "." or self.commas_are_decimal)
-        if self.decimal != "auto" or settled:
+        if self.decimal != "auto" or (mark in self.first and mark in self.certain):
             return
         marked = pc.match_substring(cells, mark)
         if (row := pc.index(marked, True).as_py()) >= 0:
             self.first.setdefault(mark, (where(row), cells[row]))
-            if mark == ",":
-                vague = pc.match_substring_regex(cells.filter(marked), _GROUPED.format(",", "."))
-                self.commas_are_decimal |= not pc.all(vague).as_py()
+            vague = pc.match_substring_regex(cells.filter(marked), _GROUPED.format(mark, mark))
+            if not pc.all(vague).as_py():
+                self.certain.add(mark)
 
     def _from_lists(self, cells: Any, where: Where) -> Array:
         sizes = pc.fill_null(pc.list_value_length(cells), 0).to_numpy()

@@ -19,6 +19,7 @@ from rlplug_table.layout import count_known
 
 MOST_COLUMNS = 100_000
 _TITLE_ROWS = 100
+_MOST_BLANK_CELLS = 2**26  # in a block, where a blank line takes one byte but a whole row's memory
 
 Batch = tuple[dict[int, Any], Array]  # Arrow arrays by column, and row numbers
 
@@ -58,6 +59,8 @@ class TextSheet:
 
     def batches(self, places: Sequence[int]) -> Iterator[Batch]:
         for block in filter(None, itertools.chain([self.rest], self.blocks)):
+            if block.count("\n") * len(places) > _MOST_BLANK_CELLS:
+                raise UsageError(f"{self.name}, from row {self.row}: too many lines are blank.")
             table, skipped = self._parse(block, places)
             count = len(table) + len(skipped)
             if block.count('"') % 2 and count < block.rstrip("\n").count("\n") + 1:

@@ -2,9 +2,9 @@
 
 from rlplug.data.dataset import METRIC, Dataset, Source
 from rlplug.data.features import check_feature, fit_features
+from rlplug.data.rows import Rows, timeline
 from rlplug.data.shaping import infer_actions, shaped
 from rlplug.data.text import text_blocks
-from rlplug.data.timeline import Rows, timeline
 
 __all__ = [
     "METRIC",

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from rlplug.data.dataset import Dataset
-from rlplug.data.timeline import Rows
+from rlplug.data.rows import Rows
 from rlplug.envs.spaces import Array, outline
 from rlplug.envs.spec import Spec
 from rlplug_core.errors import UsageError

@@ -33,6 +33,8 @@ def text_blocks(
         try:
             text = io.TextIOWrapper(unpack(raw) if unpack else raw, encoding)
             while block := text.read(BLOCK):
+                if len(block) == BLOCK and block.isspace():
+                    raise UsageError(f"{path} has over {BLOCK // _MIB} MiB of blank lines.")
                 if whole_lines:
                     block += _rest_of_line(text, source)
                 if quote and block.count(quote) % 2:

@@ -31,10 +31,11 @@ def test_blocks_hold_whole_lines_and_whole_quotes(blocks, pack):
     [
         (b"x" * 200, "has a line longer than"),
         (bz2.compress(b"x\n" * 50_000), "unpacks to over"),
+        (b"\n" * 20, "of blank lines"),
         (gzip.compress(b"x\n" * 50)[:-9], "is cut short or damaged"),
         ("é".encode("utf-16"), "is not utf-8 text"),
     ],
-    ids=["long", "swollen", "cut", "utf-16"],
+    ids=["long", "swollen", "blank", "cut", "utf-16"],
 )
 def test_files_past_a_limit_or_damaged_are_refused(blocks, monkeypatch, data, message):
     monkeypatch.setattr(text, "LONGEST_LINE", 100)

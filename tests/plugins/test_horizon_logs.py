@@ -132,6 +132,8 @@ def test_names_take_their_order_from_an_option_or_follow_the_state(load):
     assert listed(load(named, actions=["left", "right"])) == EXPECTED
     with pytest.raises(UsageError, match=re.escape("actions=[left,right]")):
         load(named)
+    with pytest.raises(UsageError, match=re.escape("actions=[10,90]")):
+        load(before(["10", "90"].__getitem__, None))
     numbered_on = before(lambda action: str(2 + action), ["2", "3"])
     assert listed(load(numbered_on, Spec(box(2), spaces.Discrete(2)))) == EXPECTED
 
@@ -186,7 +188,7 @@ def test_parametric_actions_become_candidates(load):
     ],
 )
 def test_continuous_actions_with_no_marked_ending(load, spec, options, bounds, actions):
-    going = {"next_action": {"2": 0.5}}
+    going = {"next_action": {"2": 0.5}, "propensity": 0}
     dataset = load(after(going, going, lambda a: {"2": 4 * a - 1}), spec, **options)
     assert (*dataset.spec.actions.low, *dataset.spec.actions.high) == bounds
     assert dataset.columns["action"][:2, 0].tolist() == actions

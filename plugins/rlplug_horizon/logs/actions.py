@@ -1,5 +1,6 @@
 """A log's actions as columns: named choices, choices among feature maps, or continuous ones."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -47,16 +48,15 @@ def named_actions(log: Log, spec: Spec | None, listed: Sequence[str], inputs: in
             log.refuse(row, field, f"{name!r} is not among the actions {known}")
         return places[name]
 
-    for name in logged:
-        if not 0 <= places.get(name, -1) < count:
-            place(name, log.action.first_row(name), "action")
+    for name, row in log.action.first_rows():
+        if name not in (None, ""):
+            place(name, row, "action")
     picks = log.action.spread([places.get(name, 0) for name in log.action.index])
     columns = {"action": (picks + int(space.start))[:, None]}
     for column, offers in _offered(log).items():
         require_room(log.name, len(picks), count)
         table = np.ones((len(offers.lists.index), count), bool)
-        firsts = np.unique(offers.lists.codes, return_index=True)[1]
-        for legal, offer, row in zip(table, offers.lists.index, firsts, strict=True):
+        for legal, (offer, row) in zip(table, offers.lists.first_rows(), strict=True):
             if offer and masks:
                 if len(offer) != count:
                     log.refuse(row, _FIELDS[column], f"{len(offer)} entries for {count} actions")
@@ -85,12 +85,14 @@ def _number(
         indices = all(0 <= name < len(listed) for name in names if type(name) is int)
         places |= {n: n if indices else places.get(str(n), -1) for n in names if type(n) is int}
         return spaces.Discrete(len(listed)) if space is None else space, places
-    if not all(str(name).removeprefix("-").isdecimal() and len(str(name)) < 10 for name in names):
+    numbers = [int(name) for name in names if re.fullmatch(r"-?\d{1,9}", str(name))]
+    low, high = min(numbers, default=0), max(numbers, default=0)
+    scattered = space is None and not width and high - low >= 2 * max(len(numbers), 1)
+    if scattered or len(numbers) < len(names):
         raise UsageError(
             f"{log.name} has actions with names. Give their order with the option "
             f"actions=[{','.join(sorted(map(str, names))[:20])}]."
         )
-    low, high = min(map(int, names), default=0), max(map(int, names), default=0)
     if space is None:
         start = 0 if low >= 0 and high < width else low
         space = spaces.Discrete(width or high - start + 1, start=start)

@@ -75,8 +75,10 @@ class Codes:
         spread: Array = np.asarray(results)[self.codes]
         return spread
 
-    def first_row(self, value: Any) -> int:
-        return int((self.codes == self.index[value]).argmax())
+    def first_rows(self) -> list[tuple[Any, int]]:
+        """Each distinct value, and the first row that has it."""
+        rows = np.unique(self.codes, return_index=True)[1].tolist()
+        return list(zip(self.index, rows, strict=True))
 
 
 class Offers:

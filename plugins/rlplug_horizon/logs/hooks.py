@@ -76,7 +76,8 @@ def _actions(log: Log, spec: Spec | None, options: LogOptions, inputs: int) -> k
     if Log.MAP not in log.action.index:
         return kinds.named_actions(log, spec, [str(name) for name in options.actions], inputs)
     if names:
-        log.refuse(log.action.first_row(names[0]), "action", "it is a name, but others are maps")
+        row = dict(log.action.first_rows())[names[0]]
+        log.refuse(row, "action", "it is a name, but others are maps")
     if not kinds.action_ids(log):
         log.refuse(0, "action", "every row's map is empty")
     if log.offers.given or log.next_offers.given or (spec and spec.action_kind == "discrete"):
@@ -92,7 +93,8 @@ def _actions(log: Log, spec: Spec | None, options: LogOptions, inputs: int) -> k
 def _columns(log: Log, ids: Sequence[int], actions: kinds.Actions) -> dict[str, Array]:
     columns = actions.columns | {name: log[name] for name in ("step", "reward")}
     columns |= {"episode": log.episode.codes, "obs": log.state.dense(log.name, ids, np.nan)}
-    if not np.isnan(log["propensity"]).all():
+    # Logs of continuous actions fill the propensity with a constant that means nothing.
+    if not actions.ids and not np.isnan(log["propensity"]).all():
         columns["propensity"] = log["propensity"]
     # Horizon counts a metric that a row lacks as 0, and always scores the reward itself.
     metrics = log.metrics.dense(log.name, range(len(log.metric_ids)), 0)

@@ -68,7 +68,7 @@ def read_lines(source: Source) -> Iterator[tuple[list[Record], Sequence[int]]]:
             records = [_record(lines[n - first], f"{source.path}, line {n}") for n in numbers]
         first += len(lines)
         for record in records:
-            if type(record.reward) is list:
+            if type(record.reward) is list or type(record.metrics) is list:
                 _keep_first_step(record)
         yield records, numbers
 
@@ -113,6 +113,8 @@ def read_batch_file(source: Source) -> Iterator[tuple[list[Record], Sequence[int
         if (size := size + len(block)) > LARGEST_ARRAY:
             raise UsageError(f"{source.path} is one JSON array of over 1 GiB, the limit for one.")
     text = "".join(blocks)
+    if '"mdp_id"' in blocks[0]:
+        raise UsageError(f"{source.path} is a JSON array, but such a log has one object a line.")
     try:
         rows = msgspec.json.decode(text, type=list[_BatchRecord], strict=False)
     except (msgspec.DecodeError, RecursionError):

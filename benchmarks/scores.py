@@ -16,7 +16,12 @@ import rlplug
 DISCRETE = ["dqn", "c51", "qrdqn", "rainbow", "parametric-dqn", "ddpg", "sac", "ppo", "a2c"]
 CONTINUOUS = ["ddpg", "td3", "sac", "ppo", "a2c"]
 LOAD_BALANCE = "park:load_balance"
-FIRST_UNUSED_SEED = {("presets", "sac", "CartPole-v1"): 6}
+FIRST_UNUSED_SEED = {
+    ("presets", "sac", "CartPole-v1"): 6,
+    ("presets", "dqn", "Acrobot-v1"): 3,
+    ("presets", "rainbow", "Acrobot-v1"): 3,
+    ("presets", "parametric-dqn", "Acrobot-v1"): 3,
+}
 
 
 @dataclass(frozen=True)

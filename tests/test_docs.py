@@ -28,6 +28,17 @@ def test_each_addon_changes_what_sac_learns(tmp_path, name):
     assert last_loss(tmp_path / "with", [example(name)]) != last_loss(tmp_path / "plain", [])
 
 
+def test_the_reader_feeds_an_offline_run(tmp_path, install):
+    source = re.search(r"```python\n# rlplug_bandit.py\n(.*?)```", MANUAL, re.DOTALL)[1]
+    install("rlplug-bandit", "readers", "bandit", source)
+    (tmp_path / "logs").write_text("0.5 0 1\n0.5 1 5\n" * 5)
+    asked = {"data": tmp_path / "logs", "data_options": {"format": "bandit"}}
+    run = rlplug.train(
+        "dqn", steps=100, out=tmp_path / "run", settings=SMALL | {"lr": 0.05}, **asked
+    )
+    assert rlplug.load(run)([0.5]) == 1
+
+
 def test_the_algorithm_trains_on_the_family(tmp_path, monkeypatch):
     modules = {"q": example("rlplug_q"), "poles": example("rlplug_poles")}
 

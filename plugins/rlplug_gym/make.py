@@ -7,6 +7,7 @@ import importlib.util
 import inspect
 import os
 import sys
+import warnings
 from collections.abc import Iterator, Mapping
 from importlib import metadata
 from types import ModuleType
@@ -100,7 +101,11 @@ def _make(id: str, options: Options, render_mode: str | None) -> Env:
     if options.max_episode_steps == 0:
         raise UsageError("max_episode_steps must be at least 1, or -1 for no limit.")
     try:
-        return gymnasium.make(id, options.max_episode_steps, disable_env_checker=True, **arguments)
+        with warnings.catch_warnings():  # an older version is asked for on purpose, as by old logs
+            warnings.filterwarnings("ignore", ".*is out of date")
+            return gymnasium.make(
+                id, options.max_episode_steps, disable_env_checker=True, **arguments
+            )
     except TypeError as error:
         for name in options.arguments:
             if f"unexpected keyword argument {name!r}" in str(error):

@@ -12,6 +12,7 @@ from rlplug import kit
 from rlplug_dqn import Settings
 from rlplug_dqn.values import Categorical
 from tests.support.toys import (
+    FROZEN,
     VALUE_BASED,
     Swap,
     assert_close,
@@ -202,3 +203,22 @@ def test_the_quantile_loss_tilts_each_pair_by_its_level():
     pairs = [0.25 * 0.125, 0.25 * 2.5, 0.25 * 1, 0.75 * 0.5]
     assert_close(agent.critic_loss(batch), [sum(pairs) / 4])
     assert_close(agent.q(batch.seen, batch.action), [1])
+
+
+@pytest.mark.parametrize("double", [False, True])
+@pytest.mark.parametrize(
+    ("threshold", "legal", "best"),
+    [(0, [1, 1, 1], 0), (0.3, [1, 1, 1], 1), (1, [1, 1, 1], 2), (1, [1, 1, 0], 1)],
+)
+def test_bcq_allows_only_likely_actions_when_acting_and_in_its_target(
+    double, threshold, legal, best
+):
+    values, likelihood = [[9.0, 5.0, 1.0]] * 2, np.log([[0.1, 0.3, 0.6]] * 2)
+    env = counter("dqn", action_space=spaces.Discrete(3), info=lambda _: {"action_mask": legal})
+    swap = Swap(q=table(values), imitator=table(likelihood))
+    spy = build("dqn", env, swap, bcq_threshold=threshold, double=double, **FROZEN)
+    assert spy.greedy()([0], mask=legal) == best
+    mask = [[bool(flag) for flag in legal]]
+    _, losses = spy.learn(batch_of([1], mask=mask, next_mask=mask))
+    assert_close(losses["critic_loss"], (5 - (1 + 0.5 * values[1][best])) ** 2)
+    assert_close(losses["imitator_loss"], -np.log(0.3 / np.dot([0.1, 0.3, 0.6], legal)))

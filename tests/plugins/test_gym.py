@@ -1,3 +1,4 @@
+import importlib.util
 import sys
 from pathlib import Path
 
@@ -86,3 +87,16 @@ def test_a_missing_extra_gives_its_install_line(monkeypatch, name, library, extr
         monkeypatch.delitem(sys.modules, module)
     with pytest.raises(rlplug.UsageError, match=rf"pip install 'rlplug\[{extra}\]'"):
         rlplug.make_env(name)
+
+
+def test_action_bounds_replace_the_environments_own():
+    space = rlplug.make_env("Pendulum-v1", action_bounds=[[-0.5, 1]]).action_space
+    assert (space.low.tolist(), space.high.tolist()) == ([-0.5], [1])
+    with pytest.raises(rlplug.UsageError, match="for each of 1 actions"):
+        rlplug.make_env("Pendulum-v1", action_bounds=[[1, 0]])
+
+
+@pytest.mark.skipif(bool(importlib.util.find_spec("gymnasium_robotics")), reason="it is installed")
+def test_fetch_names_its_extra():
+    with pytest.raises(rlplug.UsageError, match=r"rlplug\[fetch\]"):
+        rlplug.make_env("FetchReach-v4")

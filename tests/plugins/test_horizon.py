@@ -14,8 +14,6 @@ REFERENCE = Path(os.environ.get("RLPLUG_REFERENCE_DATA", Path(__file__).parents[
 SUPPLIED = sorted((REFERENCE / "horizon" / "configs").glob("*.json"))
 QUICK = {"compile": "off", "threads": 1}
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*CartPole-v0 is out of date")
-
 DQN = {
     "env": "CartPole-v1",
     "model_type": "pytorch_discrete_dqn",
@@ -232,15 +230,54 @@ def test_a_file_saved_on_windows_reads_the_same(write):
 def test_what_is_not_applied_is_named_in_one_line(write, caplog):
     read(write(DQN))
     assert not caplog.records
-    changes = {
-        "rainbow.bcq": True,
-        "evaluation.calc_cpe_in_training": True,
-        "run_details.offline_train_epochs": 3,
-        "td3_training": {},
-    }
+    changes = {"run_details.render": True, "td3_training": {}}
     read(write(DQN, changes))
     (line,) = caplog.messages
     assert all(key in line for key in changes)
+
+
+FOR_DATA = {
+    "rainbow.bcq": True,
+    "evaluation.calc_cpe_in_training": True,
+    "run_details.offline_train_epochs": 3,
+}
+
+
+@pytest.fixture(scope="module")
+def logs(tmp_path_factory):
+    path = tmp_path_factory.mktemp("horizon") / "logs"
+    rlplug.evaluate(env="CartPole-v1", policy="random", episodes=8, max_steps=5, record=path)
+    return path
+
+
+def test_keys_for_logged_data_are_named_when_there_is_none(write, train, caplog):
+    run = train(write(DQN, FOR_DATA), steps=20)
+    (line,) = [line for line in caplog.messages if "without --data" in line]
+    assert all(key in line for key in FOR_DATA)
+    assert not {"imitator_loss", "ope_wdr"} & run.metrics[-1].keys()
+
+
+def test_with_data_the_offline_bcq_and_cpe_keys_apply(write, train, logs, caplog):
+    run = train(write(DQN, FOR_DATA | {"run_details.offline_train_epochs": 2}), data=logs)
+    evaluated = [row for row in run.metrics if "eval_mean" in row]
+    assert [row["updates"] for row in evaluated] == [5, 10]  # 40 rows in batches of 8
+    assert {"imitator_loss", "ope_wdr", "ope_magic"} <= evaluated[-1].keys()
+    assert "Not applied" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "details", "updates"),
+    [
+        ("a.json", {"offline_train_epochs": 3, "offline_num_batches_per_epoch": 7}, 21),
+        ("a_batch_rl_.json", {"num_train_batches": 9}, 9),
+    ],
+)
+def test_with_data_the_file_sets_the_number_of_updates(write, train, logs, name, details, updates):
+    changes = {f"run_details.{key}": value for key, value in details.items()}
+    path = write(DQN, changes | {"evaluation.calc_cpe_in_training": False}, name)
+    run = train(path, data=logs)
+    assert run.summary["updates"] == updates
+    assert "ope_wdr" not in run.metrics[-1]
 
 
 def test_the_oldest_names_are_read_with_a_warning(write, caplog):

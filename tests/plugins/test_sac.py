@@ -68,6 +68,7 @@ def discrete(**settings):
         ([1, 2], {}, 3 * 3 * ACTION + ALPHA * ENTROPY),
         ([1, 2], {"critic_reduction": "mean"}, 3.5 * 3 * ACTION + ALPHA * ENTROPY),
         ([1, 2], {"value_entropy": False}, 3 * 3 * ACTION),
+        ([1, 2], {"log_prob_clip": 0.1}, 3 * 3 * ACTION + ALPHA * 0.1),
     ],
 )
 def test_critics_chase_the_soft_value_of_their_targets(continuous, slopes, settings, ahead):

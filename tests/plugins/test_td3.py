@@ -7,6 +7,7 @@ from gymnasium import spaces
 
 import rlplug
 from tests.support.toys import (
+    FROZEN,
     Formula,
     Swap,
     assert_close,
@@ -166,3 +167,11 @@ def test_the_saturation_penalty_pulls_back_an_actor_that_tanh_has_cut_off():
     spy = build("ddpg", None, Swap(actor=actor), optimizer="sgd", lr=0.1, saturation_penalty=0.5)
     spy.learn(batch_of([[0.0]]))
     assert actor.weight.item() == pytest.approx(20 - 0.1 * 0.5 * 2 * 20)
+
+
+def test_td3_bc_scales_q_by_its_size_and_adds_the_distance_to_the_logged_action():
+    actor = Formula(lambda weight, obs: weight + 0 * obs, [0.0])
+    critic = Formula(lambda weight, obs, action: weight * obs + 0 * action, [1.0])
+    spy = build("td3", None, Swap(actor=actor, critic=critic), critics=1, bc_alpha=2.5, **FROZEN)
+    _, losses = spy.learn(batch_of([[0.5], [-1.0]], obs=[-2, 6]))
+    assert_close(losses["actor_loss"], -2.5 * 2 / 4 + (0.25 + 1) / 2)

@@ -7,6 +7,7 @@ import torch
 from gymnasium import spaces
 
 import rlplug
+from tests.support.toys import logged
 
 QUIET = {"hidden": [8], "eval_every": 0, "eval_episodes": 1, "threads": 1}
 REPLAY = QUIET | {"warmup_steps": 20, "train_every": 4, "batch_size": 16, "lr": 1e-3, "tau": 0.1}
@@ -86,9 +87,9 @@ def train(out, algo, env, settings, mode, **more):
     return result, rlplug.load(result, "last", addons=more.get("addons", ())).state_dict()
 
 
-def assert_compiled_matches_eager(tmp_path, *case):
-    compiled, weights = train(tmp_path / "on", *case, "on")
-    eager, expected = train(tmp_path / "off", *case, "off")
+def assert_compiled_matches_eager(tmp_path, *case, **more):
+    compiled, weights = train(tmp_path / "on", *case, "on", **more)
+    eager, expected = train(tmp_path / "off", *case, "off", **more)
     assert compiled.summary["compiled"]
     assert not eager.summary["compiled"]
     assert compiled.summary["updates"] >= 4
@@ -106,6 +107,21 @@ def test_native_code_makes_the_same_updates_as_eager(tmp_path, algo):
 @pytest.mark.parametrize("name", RELATIVES)
 def test_a_tape_makes_the_same_updates_as_eager(tmp_path, name):
     assert_compiled_matches_eager(tmp_path, *RELATIVES[name])
+
+
+def test_native_code_on_typed_data_with_demonstrations_matches_eager(tmp_path):
+    settings = REPLAY | {"features": "fit", "fd.pretrain": 4, "fd.actor_priority": 1}
+    logs = {"data": logged(continuous, episodes=20), "demos": logged(continuous, episodes=2)}
+    more = {"addons": ["fd", "cloning"], **logs}
+    assert_compiled_matches_eager(tmp_path, "td3-bc", None, settings | {"actor_every": 1}, **more)
+
+
+@pytest.mark.usefixtures("tapes_run_in_python")
+@pytest.mark.parametrize(("algo", "addons"), [("bc", []), ("bcq", ["fd", "cloning"])])
+def test_a_tape_on_data_makes_the_same_updates_as_eager(tmp_path, algo, addons):
+    logs = {"data": logged(discrete(), episodes=9), "demos": logged(discrete(), episodes=2)}
+    settings = REPLAY | ({"fd.pretrain": 4} if addons else {})
+    assert_compiled_matches_eager(tmp_path, algo, None, settings, addons=addons, **logs)
 
 
 def test_without_a_compiler_a_run_trains_eagerly_and_says_so(tmp_path, monkeypatch, caplog):

@@ -108,9 +108,7 @@ def _print_signal(report: "Report", name: str, signal: "Signal") -> None:
         columns = ("", "estimate", "90% interval", "change", "90% interval", "ratio")
         _print_table(title, columns, rows, numeric=True)
     if report.episodes.doubts:
-        out.print(
-            "* Do not rely on it: its intervals leave out the model's error, which may be large."
-        )
+        out.print("* Unreliable: the intervals leave out the model's error, which may be large.")
     if signal.logged_return.value < 0 and any(e.ratio for e in signal.estimates.values()):
         out.print("The logged score is negative, so a ratio below 1 is a higher score.")
     out.print(f"Verdict on {name}: {_VERDICTS[signal.verdict.outcome]}", style="bold")

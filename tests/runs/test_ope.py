@@ -127,3 +127,38 @@ def test_a_tracker_refuses_what_it_could_not_score():
     continuous = attrs.evolve(logs, spec=attrs.evolve(logs.spec, actions=spaces.Box(-1, 1)))
     with pytest.raises(UsageError, match="continuous"):
         Tracker(continuous, tracking(), 0)
+
+
+@pytest.fixture
+def recorded(cli):
+    """A run, and the logs of a uniformly random policy."""
+    assert cli(f"{training.run_command(env=WALK)} --env-set length=2 --out run").code == 0
+    assert cli(f"eval run --env {WALK} --epsilon 1 --episodes 1000 --record logs").code == 0
+
+
+@pytest.mark.usefixtures("recorded")
+def test_with_gamma_one_the_estimate_from_a_recording_is_what_eval_scores(cli):
+    found = json.loads(cli("ope run --data logs --gamma 1 --epsilon 0.2 --json").out)
+    played = json.loads(cli(f"eval run --env {WALK} --epsilon 0.2 --episodes 2000 --json").out)
+    assert found["reward"]["estimates"]["wdr"]["score"]["value"] == pytest.approx(
+        played["mean"], rel=0.1
+    )
+
+
+@pytest.mark.usefixtures("recorded")
+def test_the_command_prints_every_estimator_and_ends_with_the_verdict(cli):
+    code, out, _ = cli("ope run --data logs")
+    assert code == 0
+    for words in ("direct method", "IPS", "doubly robust", "sequential DR", "weighted DR", "MAGIC"):
+        assert words in out
+    assert "a ratio below 1 is a higher score" in out
+    assert "Unreliable" not in out
+    assert out.splitlines()[-2].startswith("Verdict on reward")
+
+
+@pytest.mark.usefixtures("recorded")
+def test_a_single_episode_is_marked_as_no_evidence(cli):
+    cli(f"eval run --env {WALK} --epsilon 1 --episodes 1 --record one")
+    out = cli("ope run --data one").out
+    assert "weighted DR *" in out
+    assert "cannot support a conclusion" in out

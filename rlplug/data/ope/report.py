@@ -129,7 +129,7 @@ def _actions(spec: Spec, decisions: Decisions, fitted: Fitted) -> tuple[Action, 
         for pick in range(size)
     ]
     logged, greedy = decisions.taken.mean(0), decisions.greedy.mean(0)
-    allowed = decisions.legal.any(0)
+    allowed = decisions.legal.sum(0)
     return tuple(
         Action(
             name=name,

@@ -1,0 +1,176 @@
+"""`rlplug fctp`. Results go to stdout and progress to stderr."""
+
+import contextlib
+import json
+import math
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, Any, cast, get_args
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+from typer import Argument, Option
+
+from rlplug import UsageError, unknown
+from rlplug_fctp import TYPES, Format, check_size, formats, instance, reports
+from rlplug_fctp.solver import STRONGEST, Solver
+
+app = typer.Typer(add_completion=False, no_args_is_help=True)
+_LINE_EVERY = 2.0  # seconds, where there is no terminal to redraw
+
+
+@app.callback()
+def fctp() -> None:
+    """Solve fixed-charge transportation problems."""
+
+
+@app.command()
+def solve(
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="Instance files.")],
+    seconds: Annotated[float, Option(help="Time for each file.")] = 10.0,
+    seed: Annotated[int, Option(min=0, help="Seed of the search.")] = 0,
+    policy: Annotated[
+        str, Option(metavar="RUN|NAME", help="A run folder, or anneal, irnls, cmcs or random.")
+    ] = STRONGEST,
+    format: Annotated[
+        str, Option(help="glover, agarwal or roberti. auto: by suffix (.fctp, .txt, .dat).")
+    ] = "auto",
+    best_known: Annotated[
+        Path | None, Option(metavar="CSV", help="Columns instance and best_known, to compare with.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="PATH", help="Write the plans here, as CSV or to a .json file.")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object for each file.")] = False,
+) -> None:
+    """Find a cheap shipping plan for each file. Ctrl-C gives the best so far."""
+    if not 0 < seconds < math.inf:
+        raise UsageError(f"--seconds must be above 0 and finite, not {seconds:g}.")
+    if format.lower() not in get_args(Format):
+        raise unknown("format", format, get_args(Format))
+    instances = [
+        formats.read(file, cast(Format, format.lower()), name)
+        for file, name in zip(files, formats.names_of(files), strict=True)
+    ]
+    known = reports.BestKnown(best_known) if best_known else None
+    if out:
+        _check_writable(out, [*files, Path(policy), *filter(None, [best_known])])
+    solver, records = Solver(policy), []
+    with _noting_interrupt() as interrupted:
+        for file, problem in zip(files, instances, strict=True):
+            with _progress(problem.name, interrupted) as watch:
+                solution = solver.solve(problem, seconds, seed, watch=watch)
+            records.append(record := reports.as_record(solution, known.of(file) if known else None))
+            if known and "best_known" not in record:
+                typer.echo(f"{best_known} has no value for {file.stem}.", err=True)
+            if not (as_json or out):
+                typer.echo(reports.plans_as_csv([record]), nl=False)
+            typer.echo(json.dumps(record) if as_json else _summary(record))
+            if out:
+                reports.write_plans(out, records)
+            if interrupted.is_set():
+                break
+    if left := len(files) - len(records):
+        typer.echo(f"Interrupted, with {left} of {len(files)} files not begun.", err=True)
+        raise typer.Exit(128 + signal.SIGINT)
+
+
+@app.command()
+def generate(
+    out: Annotated[Path, Argument(metavar="FILE.fctp", help="The file to make.")],
+    type: Annotated[str, Option(help="A to H. Fixed charges double from each to the next.")] = "D",
+    sources: int = 50,
+    sinks: int = 100,
+    seed: Annotated[int, Option(min=0, help="Which network.")] = 0,
+) -> None:
+    """Write an instance of the family of Sun et al., in the Glover format."""
+    check_size(sources, sinks)
+    if type.upper() not in set(TYPES):
+        raise unknown("type", type, TYPES)
+    if out.suffix.lower() != ".fctp":
+        raise UsageError(f"{out} must end in .fctp, which tells its format.")
+    if os.path.exists(out):
+        raise UsageError(f"{out} exists already. Name a new file.")
+    _check_writable(out, [])
+    made = instance.generate(type.upper(), seed, sources, sinks)
+    reports.write_whole(out, formats.as_glover(made))
+
+
+def _check_writable(out: Path, inputs: Sequence[Path]) -> None:
+    """Fail now, and not after the search."""
+    if os.path.exists(out):
+        if not out.is_file():
+            raise UsageError(f"--out must be a plain file, and {out} is not.")
+        if any(os.path.exists(path) and out.samefile(path) for path in inputs):
+            raise UsageError(f"--out would overwrite the input {out}. Name another file.")
+        # `--out *.fctp` makes the first instance the output.
+        if out.suffix.lower() in (".fctp", ".dat"):
+            raise UsageError(f"--out would overwrite the instance {out}. Name another file.")
+    folder = out.resolve().parent
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise UsageError(f"Cannot write {out}: its folder is missing or read-only.")
+
+
+@contextlib.contextmanager
+def _noting_interrupt() -> Iterator[threading.Event]:
+    """The first Ctrl-C sets the event. A second one stops at once."""
+    interrupted = threading.Event()
+
+    def note(*_: object) -> None:
+        if interrupted.is_set():
+            raise KeyboardInterrupt
+        interrupted.set()
+
+    previous = signal.signal(signal.SIGINT, note)
+    try:
+        yield interrupted
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
+@contextlib.contextmanager
+def _progress(name: str, interrupted: threading.Event) -> Iterator[Callable[[float, float], bool]]:
+    console = Console(stderr=True)
+    bar = Progress(
+        *(TextColumn("{task.description}", markup=False), BarColumn()),
+        console=console,
+        auto_refresh=False,
+        transient=True,
+    )
+    task, due = bar.add_task(f"{name}: preparing", total=1), 0.0
+
+    def watch(share: float, cost: float) -> bool:
+        nonlocal due
+        if (now := time.monotonic()) >= due:
+            due = now + (0.2 if console.is_terminal else _LINE_EVERY)
+            text = f"{name}: {share:4.0%}, best cost {_number(cost)}"
+            if console.is_terminal:
+                bar.update(task, completed=share, description=text, refresh=True)
+            else:
+                typer.echo(text, err=True)
+        return not interrupted.is_set()
+
+    with bar if console.is_terminal else contextlib.nullcontext():
+        yield watch
+
+
+def _summary(record: dict[str, Any]) -> str:
+    text = f"{record['instance']}: cost {_number(record['cost'])}"
+    text += f", lower bound {_number(record['lower_bound'])}, gap {_percent(record['gap'])}"
+    if "best_known" in record:
+        text += f"; best known {_number(record['best_known'])}"
+        text += f", gap {_percent(record['gap_to_best_known'])}"
+    return text
+
+
+def _number(value: float) -> str:
+    return f"{value:,.2f}".removesuffix(".00") if value >= 100 else f"{value:.6g}"
+
+
+def _percent(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.2f}%"

@@ -1,0 +1,153 @@
+"""Instance files in the Glover, Agarwal and Roberti layouts: numbers split by any white space."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+
+from rlplug import UsageError
+from rlplug.envs import Array
+from rlplug_fctp import Format, check_size
+from rlplug_fctp.instance import Instance
+
+SUFFIXES: dict[str, Format] = {".fctp": "glover", ".txt": "agarwal", ".dat": "roberti"}
+_MAX_QUANTITY, _MAX_COST, _MAX_BYTES = 1e9, 1e15, 2**28
+
+
+def read(path: Path, format: Format = "auto", name: str | None = None) -> Instance:
+    try:
+        if path.stat().st_size > _MAX_BYTES:
+            raise UsageError(f"It is larger than the limit of {_MAX_BYTES >> 20} MiB.")
+        with path.open(encoding="utf-8-sig") as file:
+            return _parse(
+                _numbers(file), _layout(path, format), name or path.stem, format == "auto"
+            )
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"Cannot read {path}. It is not UTF-8 or ASCII text.") from None
+    except UsageError as error:
+        raise UsageError(f"Cannot read {path}. {error}") from None
+
+
+def names_of(paths: Sequence[Path]) -> list[str]:
+    """Each file's name without its suffix, or its whole path if others share that name."""
+    stems = [path.stem.lower() for path in paths]
+    return [path.stem if stems.count(path.stem.lower()) == 1 else path.as_posix() for path in paths]
+
+
+def as_glover(instance: Instance) -> str:
+    rows = [instance.unit.shape, instance.supply, instance.demand, *instance.unit, *instance.fixed]
+    return "".join(" ".join(f"{value:.15g}" for value in row) + "\n" for row in rows)
+
+
+def _layout(path: Path, format: Format) -> Format:
+    # Glover and Agarwal files differ only in the order of two matrices, so content cannot decide.
+    if format == "auto" and path.suffix.lower() not in SUFFIXES:
+        raise UsageError(
+            "Its suffix is not .fctp (glover), .txt (agarwal) or .dat (roberti): name its format."
+        )
+    return SUFFIXES[path.suffix.lower()] if format == "auto" else format
+
+
+def _numbers(file: TextIO) -> Iterator[float]:
+    for line, text in enumerate(file, 1):
+        for word in text.split():
+            try:
+                yield float(word)
+            except ValueError:
+                raise UsageError(
+                    f"Line {line} has {word[:30]!r}. The file must hold only numbers, such as "
+                    "12 or 3.5, with white space between them."
+                ) from None
+
+
+def _parse(numbers: Iterator[float], layout: Format, name: str, by_suffix: bool) -> Instance:
+    size = _take(numbers, 2, "numbers that give its size")
+    check_size(*size)
+    if (size % 1).any():
+        raise UsageError(f"Its size must be two whole numbers, not {size[0]:g} and {size[1]:g}.")
+    m, n = size.astype(int)
+    supply = _quantities(_take(numbers, m, "supplies"), "supply of source")
+    demand = _quantities(_take(numbers, n, "demands"), "demand of sink")
+    if layout == "roberti":
+        return Instance(name, supply, demand, *_records(numbers, m, n))
+    order = ["unit cost", "fixed charge"][:: 1 if layout == "glover" else -1]
+    matrices = {
+        kind: _costs(_take(numbers, m * n, f"{kind}s").reshape(m, n), kind) for kind in order
+    }
+    if next(numbers, None) is not None:
+        raise UsageError(f"It has more numbers than a {m}x{n} instance in the {layout} format.")
+    unit, fixed = matrices["unit cost"], matrices["fixed charge"]
+    # Any text file may end in .txt, and reading a Glover file as one would solve another problem.
+    if by_suffix and layout == "agarwal" and 0 < 10 * np.median(fixed) < np.median(unit):
+        raise UsageError(
+            "A .txt file gives fixed charges first, but here the first matrix is far smaller "
+            "than the second. Name its format: glover (unit costs first) or agarwal."
+        )
+    return Instance(name, supply, demand, unit, fixed)
+
+
+def _take(numbers: Iterator[float], count: int, what: str) -> Array:
+    values = np.fromiter(itertools.islice(numbers, count), np.float64)
+    if len(values) < count:
+        raise UsageError(f"It is cut short, after {len(values):,} of the {count:,} {what}.")
+    return values
+
+
+def _quantities(values: Array, what: str) -> Array:
+    good = (values >= 0) & (values <= _MAX_QUANTITY) & (values == np.floor(values))
+    if not good.all():
+        value = values[at := good.argmin()]
+        fault = "is negative" if value < 0 else f"must be a whole number up to {_MAX_QUANTITY:,.0f}"
+        raise UsageError(f"The {what} {at} (counted from 0), {value:.15g}, {fault}.")
+    return values.astype(np.int64)
+
+
+def _costs(matrix: Array, what: str) -> Array:
+    good = (matrix >= 0) & (matrix <= _MAX_COST)
+    if not good.all():
+        source, sink = np.argwhere(~good)[0]
+        value = matrix[source, sink]
+        fault = "is negative" if value < 0 else f"must be a number up to {_MAX_COST:g}"
+        raise UsageError(
+            f"The {what} from source {source} to sink {sink} (counted from 0), {value:g}, {fault}."
+        )
+    return matrix
+
+
+def _records(numbers: Iterator[float], m: int, n: int) -> tuple[Array, Array]:
+    """Unit costs and fixed charges from `source sink unit fixed`. An absent arc is forbidden."""
+    values = np.fromiter(itertools.islice(numbers, 4 * m * n + 4), np.float64)
+    if len(values) % 4:
+        raise UsageError(
+            f"It is cut short in arc record {len(values) // 4 + 1:,}, or not in the roberti format."
+        )
+    records = values.reshape(-1, 4)
+    ends = records[:, :2]
+    good = ((ends >= 0) & (ends < (m, n)) & (ends == np.floor(ends))).all(1)
+    if not good.all():
+        source, sink = ends[good.argmin()]
+        raise UsageError(
+            f"It has an arc from source {source:g} to sink {sink:g}, but sources are counted "
+            f"from 0 to {m - 1} and sinks from 0 to {n - 1}."
+        )
+    arcs = (ends @ (n, 1)).astype(np.int64)
+    listed = np.bincount(arcs, minlength=m * n)
+    if listed.max() > 1:
+        source, sink = divmod(listed.argmax(), n)
+        raise UsageError(f"It lists the arc from source {source} to sink {sink} more than once.")
+    by_sink = ends @ (1, m)
+    in_order = np.arange(len(arcs))
+    if len(arcs) < m * n and ((arcs == in_order).all() or (by_sink == in_order).all()):
+        raise UsageError(
+            f"It looks cut short: it lists the first {len(arcs):,} of {m * n:,} arcs in order, "
+            "then stops. If the rest are forbidden, list the last one with a prohibitive charge."
+        )
+    unit, fixed = np.zeros((2, m, n))
+    unit.flat[arcs], fixed.flat[arcs] = records[:, 2], records[:, 3]
+    _costs(unit, "unit cost")
+    _costs(fixed, "fixed charge")
+    return unit, np.where(listed.reshape(m, n), fixed, np.inf)

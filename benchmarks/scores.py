@@ -17,7 +17,7 @@ DISCRETE = ["dqn", "c51", "qrdqn", "rainbow", "parametric-dqn", "ddpg", "sac", "
 CONTINUOUS = ["ddpg", "td3", "sac", "ppo", "a2c"]
 LOAD_BALANCE = "park:load_balance"
 FIRST_UNUSED_SEED = {
-    ("presets", "sac", "CartPole-v1"): 6,
+    ("presets", "sac", "CartPole-v1"): 9,
     ("presets", "dqn", "Acrobot-v1"): 3,
     ("presets", "rainbow", "Acrobot-v1"): 3,
     ("presets", "parametric-dqn", "Acrobot-v1"): 3,

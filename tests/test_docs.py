@@ -1,4 +1,4 @@
-"""The plugins in the manual work as they are written there."""
+"""The plugins and commands in the manual work as they are written there."""
 
 import re
 import types
@@ -9,7 +9,8 @@ import pytest
 import rlplug
 from rlplug_core import registry
 
-MANUAL = (Path(__file__).parents[1] / "docs" / "plugins.md").read_text()
+DOCS = Path(__file__).parents[1] / "docs"
+MANUAL = (DOCS / "plugins.md").read_text()
 SMALL = {"hidden": [8], "warmup_steps": 20, "batch_size": 8, "eval_every": 0, "eval_episodes": 1}
 
 
@@ -51,3 +52,14 @@ def test_the_algorithm_trains_on_the_family(tmp_path, monkeypatch):
     run = rlplug.train("q", "poles:0.8", steps=40, out=tmp_path, settings=settings)
     assert run.summary["updates"] == 20
     assert rlplug.load(run)([0, 0, 0, 0]) in (0, 1)
+
+
+def test_the_walk_through_on_data_runs_at_a_smaller_size(cli):
+    script = re.search(r"```sh\n(.*?)```", (DOCS / "data.md").read_text(), re.DOTALL)[1]
+    cluster = re.search(r'cluster="(.*?)"', script, re.DOTALL)[1]
+    script = re.sub(r"(--episodes|--steps) \d+", r"\1 300", script.replace("\\\n", ""))
+    commands = re.findall(r"^rlplug (.*)", script, re.MULTILINE)
+    outcomes = [cli(command.replace("$cluster", cluster)) for command in commands]
+    assert [outcome.code for outcome in outcomes] == [0] * 5
+    assert "weighted DR" in outcomes[3].out
+    assert "least_load" in outcomes[4].out

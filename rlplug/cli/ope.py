@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from rlplug.cli.options import AsJson, assignments
-from rlplug.cli.tables import _print_table
+from rlplug.cli.tables import print_table
 from rlplug.cli.terminal import out
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ def print_report(report: "Report") -> None:
         policy = f"The softmax policy at temperature {report.temperature:g}"
     out.print(f"{policy or 'The greedy policy'}, on {report.data}\n", soft_wrap=True)
     overlaps = [("rows", *_overlap(report.rows)), ("episodes", *_overlap(report.episodes))]
-    _print_table("Overlap", ("", "logged", "effective", "mean weight"), overlaps, numeric=True)
+    print_table("Overlap", ("", "logged", "effective", "mean weight"), overlaps, numeric=True)
     for name, signal in report.metrics.items():
         _print_signal(report, f"metric {name}", signal)
         out.print()
@@ -91,7 +91,7 @@ def _print_signal(report: "Report", name: str, signal: "Signal") -> None:
         for a in signal.actions
     ]
     title = f"Fitted Q of {name} (MSE against the logged returns: {_figure(signal.q_mse)})"
-    _print_table(title, ("action", "logged", "greedy", "Q mean", "Q sd"), actions, numeric=True)
+    print_table(title, ("action", "logged", "greedy", "Q mean", "Q sd"), actions, numeric=True)
     per_episode = f"Total {name} per episode, with gamma {report.gamma:g}"
     for title, labels, logged, overlap in (
         (f"Mean {name} per row, in the logged states", _PER_ROW, signal.logged_reward, report.rows),
@@ -106,7 +106,7 @@ def _print_signal(report: "Report", name: str, signal: "Signal") -> None:
                 share = f"{ratio.value:.3g}" if ratio else "-"
                 rows.append((label + mark, *figures, _span(difference, 2), share))
         columns = ("", "estimate", "90% interval", "change", "90% interval", "ratio")
-        _print_table(title, columns, rows, numeric=True)
+        print_table(title, columns, rows, numeric=True)
     if report.episodes.doubts:
         out.print("* Unreliable: the intervals leave out the model's error, which may be large.")
     if signal.logged_return.value < 0 and any(e.ratio for e in signal.estimates.values()):

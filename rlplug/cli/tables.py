@@ -47,10 +47,10 @@ def print_details(entry: Mapping[str, Any]) -> None:
             )
             for f in entry.get(key, [])
         ]
-        _print_table(title, ("name", "default", "meaning"), rows)
+        print_table(title, ("name", "default", "meaning"), rows)
     presets = [(preset["name"], _preset(preset)) for preset in entry["presets"]]
-    _print_table("Presets", ("for", "values"), presets)
-    _print_table("Baselines", ("name", "rule"), entry.get("baselines", {}).items())
+    print_table("Presets", ("for", "values"), presets)
+    print_table("Baselines", ("name", "rule"), entry.get("baselines", {}).items())
 
 
 def print_evaluation(evaluation: Evaluation) -> None:
@@ -71,7 +71,7 @@ def print_evaluation(evaluation: Evaluation) -> None:
     last_seed = evaluation.seed + len(evaluation.returns) - 1
     workload = f" ({evaluation.workload})" if evaluation.workload else ""
     title = f"Returns on {evaluation.env}{workload}, seeds {evaluation.seed} to {last_seed}"
-    _print_table(title, list(columns), zip(*columns.values(), strict=True), numeric=True)
+    print_table(title, list(columns), zip(*columns.values(), strict=True), numeric=True)
     for name, scores, _ in scored:
         if scores.capped:
             out.print(
@@ -89,10 +89,10 @@ def _print_entries(title: str, entries: Iterable[Mapping[str, Any]]) -> None:
         )
         for e in entries
     ]
-    _print_table(title, ("name", "from", "summary", "spaces"), rows)
+    print_table(title, ("name", "from", "summary", "spaces"), rows)
 
 
-def _print_table(
+def print_table(
     title: str, columns: Sequence[str], rows: Iterable[Sequence[str]], *, numeric: bool = False
 ) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)

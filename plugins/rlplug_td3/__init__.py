@@ -66,6 +66,7 @@ class DdpgSettings(Settings):
 @attrs.frozen(kw_only=True)
 class Td3BcSettings(Settings):
     bc_alpha: float | None = with_default(Settings, "bc_alpha", 2.5)
+    hidden: tuple[int, ...] = with_default(Settings, "hidden", (128, 128))
     lr: float = with_default(Settings, "lr", 3e-4)
 
 

@@ -32,11 +32,11 @@ class Options:
         "stages: every stage of every job in the system, as in Park. jobs: only each job's first "
         "eligible stage, for up to job_rows jobs.",
     )
-    job_rows: int = setting(32, "The rows of an observation under rows=jobs.", within=(4, 10_000))
+    job_rows: int = setting(16, "The rows of an observation under rows=jobs.", within=(4, 10_000))
     reward: Literal["park", "progress"] = setting(
         "park",
-        "park: minus the time that jobs spent in the system. progress: that, plus an advance for "
-        "the work started, which the last step takes back. An episode's return is the same.",
+        "park: minus the time that jobs spent in the system. progress: how much more work "
+        "than usual was started; the last step settles up, so an episode's return is the same.",
     )
 
     def __attrs_post_init__(self) -> None:

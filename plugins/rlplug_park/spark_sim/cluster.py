@@ -35,7 +35,7 @@ _STATUS = _record(
     "events promises batch "  # how much of each of these arrays is in use
     "offered home round "  # of the open decision
     "rows edges illegal",  # of the last observation and action
-    "advanced",  # under reward=progress
+    "advanced saved spent",  # under reward=progress
 )
 _JOB = _record(
     "template first count "  # its stages' place among those of all templates

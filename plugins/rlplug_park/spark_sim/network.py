@@ -74,9 +74,12 @@ class Critic(nn.Module):
         super().__init__()
         width = settings.hidden[0] if settings.hidden else _FEATURES
         self.embed = kit.mlp(_FEATURES, None, settings, slice(1))
-        self.value = kit.mlp(width, 1, settings)
+        self.value = kit.mlp(2 * width, 1, settings)
 
     def forward(self, obs: Mapping[str, Tensor]) -> Tensor:
         features, weight = _describe(obs)
-        values: Tensor = self.value((self.embed(features) * weight[..., None]).sum(1))
+        # What lies ahead depends on the jobs that wait, and on those that hold the executors.
+        held = obs["stages"][..., EXECUTORS] * weight.sign()
+        weights = torch.stack([weight, held / held.sum(1, keepdim=True).clamp(min=1)], 1)
+        values: Tensor = self.value((weights @ self.embed(features)).flatten(1))
         return values[:, 0]

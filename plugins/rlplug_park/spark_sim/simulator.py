@@ -19,8 +19,9 @@ from rlplug_park.workloads import TraceSimulator, Workload, require_known
 
 _MOST_ACTIONS = 10_000_000
 _HIGH = 1e18
-# Work left undone also delays jobs that have yet to arrive. This many stand in for them.
-_LATER_JOBS = 10.0
+# Work left undone also delays jobs that have yet to arrive.
+_LATER_JOBS = 3.0  # for each job in the system
+_MEMORY = 0.995  # for each step, of what is usual
 
 
 class Batch(TraceSimulator):
@@ -75,7 +76,7 @@ class Batch(TraceSimulator):
     def step(self, actions: Array) -> None:
         kinds = self._options.rows == "stages", self._options.reward == "progress"
         state = self._clusters, self._templates, self._views
-        _step(*state, *kinds, self.idle, actions, self.reward, self.terminated, _LATER_JOBS)
+        _step(*state, *kinds, self.idle, actions, self.reward, self.terminated)
 
     def info(self, index: int) -> dict[str, Any]:
         status = self._clusters.status[index, 0]
@@ -126,7 +127,6 @@ def _step(
     actions: Array,
     reward: Array,
     ended: Array,
-    later: float,
 ) -> None:
     for env, action in enumerate(actions):
         if idle[env]:
@@ -147,22 +147,32 @@ def _step(
         reward[env] = -rules.act(c, t, stage, more + 1)
         ended[env] = not status["offered"]
         if progress:
-            advance = -status["advanced"] if ended[env] else _advance(c, oldest, later)
+            gain = _surplus(status, _saving(c, oldest), -reward[env])
+            # Whole numbers, so that the last step can cancel them exactly.
+            advance = -status["advanced"] if ended[env] else np.floor(gain) - reward[env]
             status["advanced"] += advance
             reward[env] += advance
         show(c, t, view, every_stage)
 
 
 @native
-def _advance(c: Cluster, oldest: int, later: float) -> float:
+def _saving(c: Cluster, oldest: int) -> float:
     """The waiting that the work just started would save, were the smallest jobs served first."""
     jobs, saved = c.jobs[oldest : c.status[0]["arrived"]], 0.0
     for job in jobs:
         if job["work"] != job["weighed"]:
-            behind = later
+            behind = _LATER_JOBS * max(c.status[0]["active"], 1)
             for other in jobs:
                 behind += other["weighed"] >= job["weighed"]
             saved += behind * (job["weighed"] - job["work"])
     for job in jobs:
         job["weighed"] = job["work"]
-    return saved // len(c.executors)  # whole, so that the last step can cancel it exactly
+    return saved / len(c.executors)
+
+
+@native
+def _surplus(status: Any, saved: float, spent: float) -> float:
+    """Waiting saved, less what `spent` usually saves. Or discounting would favour long steps."""
+    status["saved"] = _MEMORY * status["saved"] + saved
+    status["spent"] = _MEMORY * status["spent"] + spent
+    return float(saved - spent * status["saved"] / max(status["spent"], 1.0))

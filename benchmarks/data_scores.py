@@ -9,7 +9,7 @@ import json
 from pathlib import Path
 
 import rlplug
-from benchmarks.scores import ROWS, measure
+from benchmarks.scores import ROWS, Row, measure, seeds_of
 
 SEEDS = range(3)
 LUNAR, REACHER = "LunarLanderContinuous-v3", "Reacher-v5"
@@ -30,10 +30,13 @@ def trained(out: Path, name: str, algo: str, env: str | None, play: str = "", **
     return json.loads(record.read_text())
 
 
+def preset_row(algo: str, env: str) -> Row:
+    return next(row for row in ROWS if (row.table, row.algo, row.env) == ("presets", algo, env))
+
+
 def preset_run(out: Path, algo: str, env: str, seed: int = 0) -> Path:
     """The folder of a run of docs/scores.md."""
-    (row,) = (row for row in ROWS if (row.table, row.algo, row.env) == ("presets", algo, env))
-    measure(row, seed, out, threads=1)
+    measure(preset_row(algo, env), seed, out, threads=1)
     return out / f"presets-{algo}-{env}-{seed}"
 
 
@@ -82,14 +85,14 @@ def horizon(out: Path, asked: argparse.Namespace) -> None:
 def lunar(out: Path, _: argparse.Namespace) -> None:
     heading("Add-on", "Steps to an evaluation of 200, by seed", "That policy on unseen episodes")
     demos = recorded(preset_run(out, "td3", LUNAR), 30)
-    plain = []
-    for seed in SEEDS:
+    plain, seeds = [], seeds_of(preset_row("sac", LUNAR))
+    for seed in seeds:
         lines = (preset_run(out, "sac", LUNAR, seed) / "metrics.jsonl").read_text().splitlines()
         plain.append(next(r for r in map(json.loads, lines) if r.get("eval_mean", 0) >= 200))
     row("none", each(plain, "steps"), "")
     for addon in ("fd", "cloning"):
         asked = {"addons": [addon], "demos": demos, "stop_at": 200}
-        runs = [trained(out, f"lunar-{addon}-{s}", "sac", LUNAR, seed=s, **asked) for s in SEEDS]
+        runs = [trained(out, f"lunar-{addon}-{s}", "sac", LUNAR, seed=s, **asked) for s in seeds]
         row(f"`{addon}`", each(runs, "steps"), each(runs, "mean"))
 
 

@@ -31,6 +31,8 @@ def loss_terms(
 
     if own.actor_priority and not has_actor(run):
         raise UsageError("fd.actor_priority needs an algorithm with an actor.")
+    if own.n_step_weight and settings.reservoir:
+        raise UsageError("A reservoir keeps single steps, so it needs fd.n_step_weight=0.")
     terms = {"critic": n_step_loss} if own.n_step_weight else {}
     return terms | ({"actor": note_actor_losses} if own.actor_priority else {})
 

@@ -51,6 +51,8 @@ class Settings(ReplaySettings):
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
+        if self.sarsa and self.reservoir:
+            raise UsageError("sarsa needs each row's next step, which a reservoir does not keep.")
         if self.v_min >= self.v_max:
             raise UsageError(f"v_min ({self.v_min:g}) must be below v_max ({self.v_max:g}).")
 

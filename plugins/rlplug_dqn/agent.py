@@ -68,11 +68,10 @@ class QFunction(nn.Module):
         self.imitator, self.threshold = imitator, settings.bcq_threshold or 0.0
 
     def forward(self, seen: Seen) -> Tensor:
-        return kit.greedy(self.values.mean(self.outputs(seen)), self.allowed(seen))
+        return kit.greedy(self.preferences(seen), self.allowed(seen))
 
     def preferences(self, seen: Seen) -> Tensor:
-        q, allowed = self.values.mean(self.outputs(seen)), self.allowed(seen)
-        return q if allowed is None else q.masked_fill(~allowed, kit.MASKED_LOGIT)
+        return self.values.mean(self.outputs(seen))
 
     def allowed(self, seen: Seen) -> Tensor | None:
         """The legal actions; under BCQ (Fujimoto et al., 2019), those of them that are likely."""
@@ -121,7 +120,7 @@ class Dqn(kit.OffPolicyAgent):
             raise UsageError(f"report_actions takes at most {MOST_REPORTED_ACTIONS} actions.")
 
     def act(self, seen: Seen) -> Choice:
-        q, allowed = self.policy.values.mean(self.policy.outputs(seen)), self.policy.allowed(seen)
+        q, allowed = self.policy.preferences(seen), self.policy.allowed(seen)
         if self.settings.exploration == "softmax":
             return kit.Categorical(q / self.settings.temperature, allowed).sample()
         # Random steps ignore the imitator, or it would never see the actions that it rules out.

@@ -1,6 +1,7 @@
 """Reads a user's own table of logged decisions: CSV, TSV or Parquet."""
 
 import re
+from pathlib import Path
 from typing import Literal
 
 import attrs
@@ -54,12 +55,20 @@ class Options:
     encoding: str = setting("utf-8-sig", "The encoding of a text file.")
 
 
+def parquet_files(folder: Path) -> list[Path]:
+    """Those of a table that was saved in parts, as Spark and Dask do: part 2 before part 10."""
+    return sorted(folder.glob("[!._]*.parquet"), key=lambda path: (len(path.name), path.name))
+
+
+def _recognizes(path: Path) -> bool:
+    if path.is_dir():
+        return bool(parquet_files(path))
+    return bool(re.search(r"\.((csv|tsv|txt)(\.gz|\.bz2)?|parquet|pq)$", path.name, re.I))
+
+
 card = Reader(
     summary="Your own CSV, TSV or Parquet table.",
     hooks="rlplug_table.hooks",
     options=Options,
-    recognizes=lambda path: (
-        bool(re.search(r"\.((csv|tsv|txt)(\.gz|\.bz2)?|parquet|pq)$", path.name, re.I))
-        and not path.is_dir()
-    ),
+    recognizes=_recognizes,
 )

@@ -24,11 +24,15 @@ def read_data(source: Source, options: Options) -> Dataset:
 
     spec = source.spec
     limit = source.max_steps if options.step_limit is None else options.step_limit
-    rows = timeline(_with_episodes(_typed(load(source, options), options), options), limit)
+    rows, inputs = load(source, options)
+    rows = timeline(_with_episodes(_typed(rows, options), options), limit)
     if spec and options.action_names:
         rows = _counted_from_start(rows, spec, len(options.action_names))
     actions = spec.actions if spec else _inferred_actions(rows, options)
     dataset = shaped(rows, spec.observations if spec else None, actions)
+    flat = "obs" in dataset.columns and dataset.columns["obs"].ndim == 2
+    names = {"obs": inputs if flat else [], "action": [str(name) for name in options.action_names]}
+    dataset = attrs.evolve(dataset, names=names)
     if not options.allow_missing:
         return dataset
     if not isinstance(box := dataset.spec.observations, spaces.Box) or len(box.shape) != 1:

@@ -52,6 +52,14 @@ def _usual_role(name: str) -> tuple[str, str, str] | None:
     return None
 
 
+def input_names(columns: Sequence[str]) -> list[str]:
+    """ "load" for obs_load and load alike. None if the columns are only numbered."""
+    usual = [(_usual_role(name := plain(column)), name) for column in columns]
+    names = [found[2] if found and found[0] == "obs" else name for found, name in usual]
+    named = any(_split(name)[0] for name in names) and len(set(names)) == len(names)
+    return names if named else []
+
+
 def _patterns(options: Options) -> dict[str, tuple[str, ...]]:
     roles = ["ignore", *SINGLE, "next_obs", "next_mask", *_WIDE, "metrics"]
     given = {role: value for role in roles if (value := getattr(options, role))}

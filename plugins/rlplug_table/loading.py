@@ -13,19 +13,23 @@ from rlplug import UsageError
 from rlplug.data import Rows, Source
 from rlplug.envs import Array
 from rlplug_table import Options, cells
-from rlplug_table.layout import find_layout
+from rlplug_table.layout import find_layout, input_names
 from rlplug_table.sheets import ParquetSheet, TextSheet, open_sheet
 
 _EXACT = ("action", "step")  # whole numbers, which float32 could round
 _NAMES_HINT = ". If actions have names, give their order with the option action_names=[NAME,...]"
 
 
-def load(source: Source, options: Options) -> Rows:
-    """A float array [rows, n] for each role, NaN where a cell is empty, and `episode` as codes."""
+def load(source: Source, options: Options) -> tuple[Rows, list[str]]:
+    """A float array [rows, n] for each role, NaN where a cell is empty, and `episode` as codes.
+
+    With them, the names of the inputs.
+    """
     try:
         sheet = open_sheet(source, options)
         layout = find_layout(sheet.where, sheet.header, options, source.spec)
-        return _Loader(sheet, layout, options).rows()
+        loader = _Loader(sheet, layout, options)
+        return loader.rows(), input_names(loader.labels(layout["obs"]))
     except pa.ArrowException as error:
         raise UsageError(f"Cannot read {source.path}: {error}") from None
 
@@ -51,7 +55,7 @@ class _Loader:
             raise UsageError(f"{self.sheet.name} has no row below its header.")
         numbers = np.concatenate(blocks.pop("row"))
         columns = {role: self._join(role, blocks.pop(role)) for role in self.layout}
-        labels = {role: self._labels(places) for role, places in self.layout.items()}
+        labels = {role: self.labels(places) for role, places in self.layout.items()}
         return Rows(name=self.sheet.name, columns=columns, locate=_locator(numbers, labels))
 
     def _convert(self, batch: dict[int, Any], numbers: Array) -> dict[str, Any]:
@@ -104,7 +108,7 @@ class _Loader:
             row += len(parts[0])
         return joined
 
-    def _labels(self, places: Sequence[int]) -> list[str]:
+    def labels(self, places: Sequence[int]) -> list[str]:
         return [
             self.sheet.header[place].strip() + f"[{item}]" * (width > 1)
             for place in places

@@ -14,7 +14,7 @@ import pyarrow.parquet
 from rlplug import UsageError
 from rlplug.data import Source, text_blocks
 from rlplug.envs import Array
-from rlplug_table import Options
+from rlplug_table import Options, parquet_files
 from rlplug_table.layout import count_known
 
 MOST_COLUMNS = 100_000
@@ -119,20 +119,27 @@ class ParquetSheet:
 
     def __init__(self, source: Source) -> None:
         self.source, self.name, self.where = source, str(source.path), str(source.path)
-        self.file = pyarrow.parquet.ParquetFile(source.path, pre_buffer=False)
-        self.header = _flat(self.file.schema_arrow.empty_table()).column_names
+        paths = parquet_files(source.path) if source.path.is_dir() else [source.path]
+        if not paths:
+            raise UsageError(f"{self.name} is a folder with no Parquet file in it.")
+        self.paths, self.schema = paths, pyarrow.parquet.read_schema(paths[0])
+        self.header = _flat(self.schema.empty_table()).column_names
 
     def batches(self, places: Sequence[int]) -> Iterator[Batch]:
         wanted = {self.header[place] for place in places}
         wanted |= {name[:i] for name in wanted for i, letter in enumerate(name) if letter == "."}
-        columns = [name for name in self.file.schema_arrow.names if name in wanted]
-        done = 0
-        for batch in self.file.iter_batches(2**16, columns=columns, use_threads=False):
-            table = _flat(pa.Table.from_batches([batch]))
-            cells = {place: table[self.header[place]].combine_chunks() for place in places}
-            yield cells, np.arange(done + 1, done + 1 + len(table))
-            done += len(table)
-            self.source.progress(done / self.file.metadata.num_rows)
+        columns = [name for name in self.schema.names if name in wanted]
+        done, total = 0, sum(pyarrow.parquet.read_metadata(path).num_rows for path in self.paths)
+        for path in self.paths:
+            file = pyarrow.parquet.ParquetFile(path, pre_buffer=False)
+            if not file.schema_arrow.equals(self.schema):
+                raise UsageError(f"{path} has other columns than {self.paths[0]}.")
+            for batch in file.iter_batches(2**16, columns=columns, use_threads=False):
+                table = _flat(pa.Table.from_batches([batch]))
+                cells = {place: table[self.header[place]].combine_chunks() for place in places}
+                yield cells, np.arange(done + 1, done + 1 + len(table))
+                done += len(table)
+                self.source.progress(done / total)
 
 
 def _flat(table: Any) -> Any:
@@ -143,7 +150,7 @@ def _flat(table: Any) -> Any:
 
 
 def open_sheet(source: Source, options: Options) -> TextSheet | ParquetSheet:
-    if source.path.suffix.lower() in (".parquet", ".pq"):
+    if source.path.suffix.lower() in (".parquet", ".pq") or source.path.is_dir():
         source.path.stat()  # Arrow's word for a missing file is less plain
         return ParquetSheet(source)
     return TextSheet(source, options)

@@ -143,7 +143,7 @@ def resume(
         str | None, Option(help="The run's environment, if it imports a module.")
     ] = None,
     device: Annotated[str | None, Option(help="A device in place of the run's own.")] = None,
-    record: Annotated[Path | None, Option(help="The run's recording, if it has moved.")] = None,
+    record: Annotated[Path | None, Option(help="Where its recording now is, or a new one.")] = None,
 ) -> None:
     """Go on from the last checkpoint. A budget given here is the new total."""
     from rlplug.cli.progress import showing_progress

@@ -1,6 +1,7 @@
 """Logged transitions in memory, and the checks that data of every format must pass."""
 
-from collections.abc import Callable, Mapping
+import logging
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn, Self
 
@@ -12,7 +13,16 @@ from rlplug.envs.spaces import Array, outline
 from rlplug.envs.spec import Spec
 from rlplug_core.errors import UsageError
 
+log = logging.getLogger(__name__)
+
 METRIC = "metrics/"  # the start of the name of a column that holds a further signal
+
+# What a file calls its inputs and its discrete actions, if anything: under "obs" and "action".
+Names = Mapping[str, Sequence[str]]
+
+
+def _given(names: Names) -> Names:
+    return {part: tuple(own) for part, own in names.items() if own}
 
 
 @attrs.frozen(kw_only=True)
@@ -22,6 +32,7 @@ class Source:
     path: Path
     spec: Spec | None = None  # of the environment or policy that the data must fit, if any
     max_steps: int | None = None  # that environment's time limit
+    names: Names = attrs.field(factory=dict)  # those of the data that a policy was trained on
     progress: Callable[[float], object] = lambda share: None  # to call with 0 to 1 while reading
 
 
@@ -32,7 +43,9 @@ class Dataset:
     `columns` has those of `spec.blank_seen` and the same again with `next_` in front; `action` in
     the environment's own units, as in `spec.blank_played`; `reward` (float32); and `terminated`
     and `truncated` (bool), of which one or both are set in each episode's last row and no other.
-    It may have `propensity` (NaN where unknown), `time_diff` and `metrics/NAME`, all float32.
+    It may have `propensity` (NaN where unknown), `time_diff` and `metrics/NAME`, all float32,
+    and `open` (bool) for a truncated row whose next observation is unknown. Its reward counts in
+    returns and estimates, but nothing learns from it.
     """
 
     name: str  # the file, for messages
@@ -40,6 +53,7 @@ class Dataset:
     columns: Mapping[str, Array]
     # By type, how to scale each input (see `fit_features`). With them, NaN is a missing input.
     features: tuple[dict[str, Any], ...] = ()
+    names: Names = attrs.field(factory=dict, converter=_given)
     # Where the file has a value: from its column, row and place in that row to "row 7, column x".
     locate: Callable[[str, int, int], str] = lambda name, row, _: f"row {row + 1}, column {name}"
 
@@ -88,7 +102,7 @@ class Dataset:
                 self._require_within(name, leaf.space)
         self._require_within("action", space)
         if isinstance(space, spaces.Box):
-            columns["action"] = columns["action"].clip(space.low, space.high)
+            columns["action"] = self._clipped(space)
         if self.spec.masked:
             self._require_legal_actions()
             stuck = self.spec.without_choice(columns["next_mask"])
@@ -117,6 +131,43 @@ class Dataset:
         columns["action"] = columns["action"].astype(spec.actions.dtype, copy=False)
         return attrs.evolve(self, spec=spec, columns=columns)
 
+    def named_like(self, names: Names, owner: str) -> Self:
+        """With its inputs in the order of `names`, since networks know only their places."""
+        inputs, theirs = (list(given.get("obs", ())) for given in (self.names, names))
+        for part, noun in (("obs", "inputs"), ("action", "actions")):
+            mine, wanted = (list(given.get(part, ())) for given in (self.names, names))
+            shuffled = part == "obs" and sorted(mine) == sorted(wanted)
+            if mine and wanted and mine != wanted and not shuffled:
+                raise UsageError(
+                    f"{self.name} has the {noun} {', '.join(mine):.200}, "
+                    f"but {owner} has {', '.join(wanted):.200}."
+                )
+        if not (inputs and theirs) or inputs == theirs:
+            return self
+        places = {name: place for place, name in enumerate(inputs)}
+        order, locate = [places[name] for name in theirs], self.locate
+        moved = {name: self.columns[name].take(order, 1) for name in ("obs", "next_obs")}
+        return attrs.evolve(
+            self,
+            columns={**self.columns, **moved},
+            features=self.features and tuple(self.features[place] for place in order),
+            names={**self.names, "obs": theirs},
+            locate=lambda name, row, place: locate(
+                name, row, order[place] if name in moved else place
+            ),
+        )
+
+    def _clipped(self, space: spaces.Box) -> Array:
+        """Noise strays past the bounds now and then. Actions in other units do so mostly."""
+        action = self.columns["action"]
+        clipped: Array = action.clip(space.low, space.high)
+        far = np.abs(action - clipped) > (space.high - space.low) / 10
+        if far.mean() > 0.5:
+            self._refuse(far, "action", f"is, like most actions, far outside {space}")
+        if far.any():
+            log.warning(f"{self.name}: {far.mean():.1%} of the actions are clipped to {space}.")
+        return clipped
+
     def _refuse_spec(self, spec: Spec, owner: str) -> NoReturn:
         raise UsageError(f"{self.name} has {self.spec}, but {owner} has {spec}.")
 
@@ -125,6 +176,7 @@ class Dataset:
         seen, flag = self.spec.blank_seen(0), np.zeros(0, bool)
         wanted = seen | {f"next_{name}": blank for name, blank in seen.items()}
         wanted |= {"action": self.spec.blank_played(0), "terminated": flag, "truncated": flag}
+        wanted |= {"open": flag} if "open" in self.columns else {}
         numbers = [f"{METRIC}{name}" for name in self.metrics]
         numbers += ["reward", *{"propensity", "time_diff"} & self.columns.keys()]
         wanted |= dict.fromkeys(numbers, np.zeros(0, np.float32))

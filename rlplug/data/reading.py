@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from rlplug.data.dataset import Dataset, Source
+from rlplug.data.dataset import Dataset, Names, Source
 from rlplug.data.recording import description_of, read_recording
+from rlplug.envs.spec import Spec
 from rlplug_core import registry
 from rlplug_core.cards import Reader
 from rlplug_core.errors import UsageError
@@ -25,7 +26,17 @@ def read(source: Source, options: Mapping[str, Any], owner: str = "the environme
     except OSError as error:
         raise UsageError(f"Cannot read {source.path}: {error.strerror or error}.") from None
     source.progress(1.0)
-    return (dataset.fitted_to(source.spec, owner) if source.spec else dataset).checked()
+    return conformed(dataset, source.spec, source.names, owner)
+
+
+def conformed(dataset: object, spec: Spec | None, names: Names, owner: str) -> Dataset:
+    if not isinstance(dataset, Dataset):
+        raise UsageError(
+            f"Data must be a path or a rlplug.data.Dataset, not a {type(dataset).__name__}. "
+            "Save a table as CSV or Parquet, and name the file."
+        )
+    named = dataset.named_like(names, "the data that is trained on")
+    return (named.fitted_to(spec, owner) if spec else named).checked()
 
 
 def _read(source: Source, format: object, options: Mapping[str, Any]) -> Dataset:

@@ -15,12 +15,13 @@ from rlplug.data.dataset import Dataset, Source
 from rlplug.envs.memory import require_memory
 from rlplug.envs.spaces import Array
 from rlplug.envs.spec import Spec
-from rlplug.files import replacing
+from rlplug.files import replacing, write_text
 from rlplug_core.errors import UsageError, describe, missing_extra
 
 FORMAT = 1
 _PART_BYTES = 32 << 20
 _KEY = b"rlplug"
+_COMMITTED = "_committed"  # readers of Parquet pass over a name that starts so
 
 
 def blank_rows(spec: Spec, rows: int, *, time_diff: bool = False) -> dict[str, Array]:
@@ -39,10 +40,14 @@ def blank_rows(spec: Spec, rows: int, *, time_diff: bool = False) -> dict[str, A
     }
 
 
+def is_unused(path: Path) -> bool:
+    return not os.path.lexists(path) or (path.is_dir() and not any(path.iterdir()))
+
+
 def require_recordable(path: Path) -> None:
     if importlib.util.find_spec("pyarrow") is None:
         raise missing_extra("--record", "data")
-    if os.path.lexists(path) and (not path.is_dir() or any(path.iterdir())):
+    if not is_unused(path):
         raise UsageError(f"{path} already exists, and a recording never overwrites. Name another.")
 
 
@@ -85,19 +90,29 @@ class Recording:
             self._write(joined)
         self._waiting, self._waiting_rows = [], 0
 
-    def cut_to(self, parts: int) -> None:
-        """Go back to when it had this many files. The rows after them will come again."""
-        if missing := [number for number in range(parts) if not self._part(number).exists()]:
-            raise UsageError(f"{self._part(missing[0])} is missing, so the recording cannot go on.")
-        self.parts = last = parts
+    def commit(self) -> None:
+        """Mark the files so far as ones that a checkpoint counts on."""
+        write_text(self.path / _COMMITTED, str(self.parts))
+
+    def rewind(self) -> None:
+        """Drop the files beyond `parts`, whose rows will come again. Committed ones never go."""
+        if missing := [number for number in range(self.parts) if not self._part(number).exists()]:
+            raise UsageError(f"{self._part(missing[0])} is missing.")
+        marker = self.path / _COMMITTED
+        if marker.exists() and int(marker.read_text("utf-8")) > self.parts:
+            raise UsageError(
+                f"{self.path} has gone on beyond this checkpoint, in a copy of the run."
+            )
+        last = self.parts
         while self._part(last).exists():
             last += 1
-        for number in reversed(range(parts, last)):  # so that a kill leaves no gap
+        for number in reversed(range(self.parts, last)):  # so that a kill leaves no gap
             self._part(number).unlink()
 
     def discard_if_empty(self) -> None:
         if self.parts == 1:
             self._part(0).unlink()
+            (self.path / _COMMITTED).unlink(missing_ok=True)
             if not any(self.path.iterdir()):
                 self.path.rmdir()
 
@@ -122,15 +137,15 @@ class Recording:
 
 def description_of(path: Path) -> dict[str, Any] | None:
     """What a recording, or one file of it, says of itself. None for anything else."""
-    first = path / _part_name(0)
-    if not (first.exists() or (path.suffix.lower() == ".parquet" and path.is_file())):
+    first = min(_parts_in(path), default=None)
+    if first is None or first.suffix.lower() != ".parquet" or not first.is_file():
         return None
     if importlib.util.find_spec("pyarrow") is None:
         raise missing_extra(f"Reading {path}", "data")
     import pyarrow.parquet as pq
 
     try:
-        about = (pq.read_schema(first if path.is_dir() else path).metadata or {}).get(_KEY)
+        about = (pq.read_schema(first).metadata or {}).get(_KEY)
         described: dict[str, Any] | None = about and dict(json.loads(about))
     except (ValueError, TypeError) as error:
         raise _damaged(path, error) from None
@@ -168,7 +183,10 @@ def _read_parts(source: Source, spec: Spec) -> dict[str, Array]:
     import pyarrow.parquet as pq
 
     path = source.path
-    parts = sorted(path.glob("part-*.parquet")) if path.is_dir() else [path]
+    parts = _parts_in(path)
+    for number, part in enumerate(parts if path.is_dir() else []):
+        if part.name != _part_name(number):
+            raise UsageError(f"{path / _part_name(number)} is missing from the recording.")
     sizes = [pq.read_metadata(part).num_rows for part in parts]
     timed = "time_diff" in pq.read_schema(parts[0]).names
     size = sum(sizes) * sum(array.nbytes for array in blank_rows(spec, 1).values())
@@ -183,6 +201,10 @@ def _read_parts(source: Source, spec: Spec) -> dict[str, Array]:
         start += rows
         source.progress(start / max(sum(sizes), 1))
     return columns
+
+
+def _parts_in(path: Path) -> list[Path]:
+    return sorted(path.glob(f"part-{'[0-9]' * 6}.parquet")) if path.is_dir() else [path]
 
 
 def _part_name(number: int) -> str:

@@ -44,7 +44,7 @@ def timeline(
     """Transitions in order, with every `next_` column, `terminated` and `truncated`.
 
     An ending of unknown cause is a termination, unless the episode has `step_limit` steps. A
-    last row with no next observation is left out if it is truncated, or without `keep_last`.
+    last row with no next observation is left out without `keep_last`, and if truncated is `open`.
     With `gaps`, `time_diff` is the distance to the following `step`.
     """
     if not len(rows.columns["reward"]):
@@ -64,6 +64,10 @@ def timeline(
         done |= ~given["next_mask"].any(1)
     flagged = terminated | truncated | done
     _require_closing_at_ends(rows, closing, closed, joined, flagged)
+    if "episode" in given and not {"step", "next_obs"} & given.keys():
+        again = np.append(False, (flagged & joined & ~closed)[:-1])
+        problem = "its episode has already ended. Put the rows in order, or add a column step"
+        rows.refuse(again, "reward", problem)
     last = (flagged | closed | ~joined) & ~closing
 
     # Where endings are marked, or next observations given, an unmarked one is a log cut short.
@@ -79,7 +83,7 @@ def timeline(
     unknown = last & ~closed
     if "next_obs" in given:
         unknown[unknown] = np.isnan(given["next_obs"][unknown]).all(1)
-    dropped = unknown & ~(terminated & keep_last)
+    dropped = unknown & (not keep_last)
     truncated[:-1] |= dropped[1:] & ~last[:-1]
     kept = np.flatnonzero(~dropped & ~closing)
     if not len(kept):
@@ -87,6 +91,8 @@ def timeline(
 
     result = _paired(rows, kept, follows[kept], unknown[kept])
     flags = {"terminated": terminated[kept], "truncated": truncated[kept]}
+    if (is_open := (unknown & ~terminated)[kept]).any():
+        flags["open"] = is_open
     if gaps:
         flags["time_diff"] = (given["step"][kept + follows[kept]] - given["step"][kept]).astype(
             "f4"
@@ -127,8 +133,8 @@ def _joined(rows: Rows) -> Array:
         joined &= np.diff(given["step"]) > 0
     if "episode" in given:
         joined &= np.diff(given["episode"]) == 0
-        # An id is trusted unless steps are skipped, as in a sample of an episode's rows.
-        doubtful &= np.diff(given["step"]) > 1 if "step" in given else False
+        # An id is trusted only with consecutive steps: rows may be shuffled, or a sample.
+        doubtful &= np.diff(given["step"]) > 1 if "step" in given else True
     if "next_obs" in given:
         suspects = np.flatnonzero(joined & doubtful)
         for part in np.array_split(suspects, given["obs"].size // 2**20 + 1):
@@ -154,7 +160,7 @@ def _require_closing_at_ends(
 def _paired(rows: Rows, kept: Array, follows: Array, unknown: Array) -> Rows:
     """The rows `kept`. What they lack of the next step comes from the following row.
 
-    A terminal row whose next observation is `unknown` repeats its own, which nothing reads.
+    A last row whose next observation is `unknown` repeats its own, which nothing reads.
     """
     given, locate, after = dict(rows.columns), rows.locate, kept + follows
     whole = len(kept) == len(given["reward"])

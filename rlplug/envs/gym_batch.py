@@ -64,7 +64,7 @@ class GymBatch(Simulator):
                 for key, column in self.extras.items():
                     if key not in info and key != SUCCESS:
                         raise LookupError(f"its info has no {key!r}")
-                    column[index] = info.get(key, -1)
+                    column[index] = _flag(info.get(key)) if key == SUCCESS else info[key]
         except Exception as error:
             raise EnvFailure(index, _raised(error)) from error
 
@@ -78,6 +78,13 @@ class GymBatch(Simulator):
         if self.spec.masked:
             mask, features = info.get("action_mask"), info.get("action_features")
             self.spec.write_choices(self.seen, index, mask, features)
+
+
+def _flag(value: Any) -> int:
+    if value is None:
+        return -1
+    array = np.asarray(value)
+    return int(array.item() > 0) if array.size == 1 and array.dtype.kind in "biuf" else -1
 
 
 def _raised(error: Exception) -> str:

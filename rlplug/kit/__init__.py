@@ -9,7 +9,6 @@ from rlplug.kit.batch import Batch, Choice, Obs, Seen, Update
 from rlplug.kit.clock import Clock, Schedule, linear
 from rlplug.kit.defaults import prioritized
 from rlplug.kit.distributions import (
-    MASKED_LOGIT,
     Categorical,
     Distribution,
     Gaussian,
@@ -33,7 +32,6 @@ Networks = dict[str, nn.Module]
 Optimizers = dict[str, Optimizer]
 
 __all__ = [
-    "MASKED_LOGIT",
     "ActorCritic",
     "Agent",
     "Batch",

@@ -13,7 +13,7 @@ from rlplug.kit.batch import Choice, Seen
 _HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
 _LOG_STD_RANGE = (-20.0, 2.0)
 # Finite, so that a masked action's probability (0) times its logarithm is 0 and not NaN.
-MASKED_LOGIT = -1e30
+_MASKED_LOGIT = -1e30
 
 
 def greedy(values: Tensor, mask: Tensor | None = None) -> Tensor:
@@ -38,7 +38,7 @@ class Distribution(Protocol):
 class Categorical:
     def __init__(self, logits: Tensor, mask: Tensor | None = None) -> None:
         self.mask = mask
-        logits = logits if mask is None else logits.masked_fill(~mask, MASKED_LOGIT)
+        logits = logits if mask is None else logits.masked_fill(~mask, _MASKED_LOGIT)
         self.log_probs = logits.log_softmax(-1)
 
     @property

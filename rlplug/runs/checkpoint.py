@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from rlplug.envs.spec import Spec
 from rlplug.kit.collector import diverged
 from rlplug.kit.replay import Replay
 from rlplug.kit.run import Run
@@ -108,7 +109,8 @@ class Checkpoints:
 
 def warm_start(run: Run, source: RunFolder) -> None:
     """Begin from another run's networks, targets, scaling and, if asked, optimisers."""
-    source.read_config()
+    if source.read_config().env is None:
+        _require_same_bounds(run, source)
     path = _path_in(source)
     state = storage.load(path)
     with _fitting(path, "this run's networks; --warm-start needs the same algorithm and sizes"):
@@ -123,6 +125,16 @@ def warm_start(run: Run, source: RunFolder) -> None:
             run.parts["rewards"].load_statistics(parts["rewards"])
     if wanted and not alike:
         log.info(f"The optimisers start afresh, as those of {source.path} are of another kind.")
+
+
+def _require_same_bounds(run: Run, source: RunFolder) -> None:
+    """An actor's outputs are shares of the bounds, which data alone takes from its own actions."""
+    theirs = Spec.from_data(storage.load(source.policy("last"))["spec"]).actions
+    if not run.spec.choices and theirs != run.spec.actions:
+        raise UsageError(
+            f"{source.path} learned actions in {theirs}, from its data, but these are in "
+            f"{run.spec.actions}. Train it with --env as well, so that it takes the same bounds."
+        )
 
 
 def _optimizer_kinds(run: Run) -> dict[str, str]:

@@ -71,10 +71,10 @@ class Environments:
         batch = self.batch(count, workers=workers, extras=extras)
         return batch if self._native else Replaying(batch)
 
-    def shown(self) -> Simulator:
+    def shown(self, extras: Sequence[str]) -> Simulator:
         """A batch of one that draws itself in a window."""
         with _refusing(f"render {self.name}"):
-            batch = GymBatch(functools.partial(self.make, "human"), self.spec, 1, [SUCCESS])
+            batch = GymBatch(functools.partial(self.make, "human"), self.spec, 1, extras)
             if batch.envs[0].render_mode != "human":
                 batch.close()
                 raise UsageError(f"{self.name} cannot be rendered in a window.")

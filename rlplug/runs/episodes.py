@@ -21,14 +21,21 @@ Player = Callable[[Mapping[str, Array]], Array]
 _SECONDS_BETWEEN_FLUSHES = 5
 
 
-@attrs.frozen
-class Drawing:
-    """A player that draws random numbers, so that its actions' probabilities are unknown."""
+@attrs.define
+class Doubted:
+    """A player that may draw random numbers, which would leave its propensities unknown.
+
+    A `twin` is shown the same steps. From the first on which they differ, they are known to.
+    """
 
     player: Player
+    twin: Player | None
 
     def __call__(self, seen: Mapping[str, Array]) -> Array:
-        return self.player(seen)
+        actions = self.player(seen)
+        if self.twin and (self.twin(seen) != actions).any():
+            self.twin = None
+        return actions
 
 
 def play(
@@ -44,7 +51,6 @@ def play(
     """One episode for each seed. A `player` of None is uniformly random."""
     episodes = _Episodes(envs, seeds, max_steps)
     log = recording and _Log(recording, envs, episodes)
-    known = bool(envs.spec.choices) and not isinstance(player, Drawing)
     epsilon = epsilon if player else 1.0
     actions = Actions(envs.spec)
     seen = envs.seen | {"seed": episodes.seed, "step": episodes.length}
@@ -64,6 +70,8 @@ def play(
                     chance = epsilon * random.log_prob.exp().numpy()
                 if log:
                     same = (played == greedy).reshape(envs.count, -1).all(1)
+                    drawn = isinstance(player, Doubted) and not player.twin
+                    known = envs.spec.choices and not drawn
                     log.note_choice(played, chance + (1 - epsilon) * same if known else np.nan)
                 episodes.step(played)
                 if log:
@@ -143,7 +151,7 @@ class _Log:
     def note_outcome(self) -> None:
         envs = self._envs
         row = self._row | {f"next_{name}": array for name, array in envs.seen.items()}
-        row |= {"reward": envs.reward, "terminated": envs.terminated}
+        row |= envs.extras | {"reward": envs.reward, "terminated": envs.terminated}
         row["truncated"] = envs.truncated | (self._episodes.stopped & ~envs.terminated)
         self._recording.add(row, np.flatnonzero(~envs.idle))
         if time.monotonic() - self._flushed > _SECONDS_BETWEEN_FLUSHES:

@@ -11,6 +11,7 @@ import attrs
 from gymnasium.spaces import Box
 
 from rlplug.data.recording import Recording, require_recordable
+from rlplug.envs.spaces import outline
 from rlplug.envs.spec import Spec
 from rlplug.runs.config import Config
 from rlplug.runs.environments import Environments
@@ -81,12 +82,22 @@ def evaluate(
         return dict(reset_options[(episode_seed - asked.seed) % len(reset_options)])
 
     by_seed = options_for if reset_options else None
-    judge = Evaluator(source, asked.episodes, max_steps=cap, render=render, reset_options=by_seed)
+    timed = bool(record and trained and getattr(trained.plan.settings, "irregular_time", False))
+    judge = Evaluator(
+        source,
+        asked.episodes,
+        max_steps=cap,
+        render=render,
+        extras=["time_diff"] * timed,
+        reset_options=by_seed,
+    )
     with contextlib.closing(judge):
-        player = trained.play if trained and policy is None else judge.baseline(str(policy))
         name = policy or (trained.plan.algorithm.name if trained else "")
-        recording = Recording.new(Path(record), source.spec, source.name, name) if record else None
-        with _recording(judge, recording):
+        about = source.spec, source.name, name
+        with _recording(
+            judge, Recording.new(Path(record), *about, time_diff=timed) if record else None
+        ):
+            player = trained.play if trained and policy is None else judge.baseline(str(policy))
             if render:
                 seeds = range(asked.seed, asked.seed + asked.episodes)
                 scores = judge.show(player, seeds, asked.epsilon)
@@ -109,13 +120,19 @@ def _recording(judge: Evaluator, recording: Recording | None) -> Iterator[None]:
 
 
 def _spec_on(policy: Policy, spec: Spec) -> Spec:
-    """Without an environment, bounds come from the logged actions. Any wider ones fit them too."""
-    mine, theirs = policy.spec.actions, spec.actions
-    if policy.plan.config.env is None and isinstance(mine, Box) and isinstance(theirs, Box):
-        same_shape = mine.shape == theirs.shape
-        if same_shape and (theirs.low <= mine.low).all() and (mine.high <= theirs.high).all():
-            return attrs.evolve(policy.spec, actions=theirs)
-    return policy.spec
+    """Data alone gives the logged actions' range, and maybe no masks. A policy takes more."""
+    own, mine, theirs = policy.spec, policy.spec.actions, spec.actions
+    if policy.plan.config.env is not None:
+        return own
+    if outline(own.observations) != outline(spec.observations):
+        raise UsageError(
+            f"The policy has {own}, as its data had, but the environment has {spec}. "
+            "Train with --env as well, so that the data takes the environment's spaces."
+        )
+    if isinstance(mine, Box) and isinstance(theirs, Box) and mine.shape == theirs.shape:
+        within = (theirs.low <= mine.low).all() and (mine.high <= theirs.high).all()
+        return attrs.evolve(own, actions=theirs) if within else own
+    return attrs.evolve(own, masked=own.masked or spec.masked)
 
 
 def _on_environment(

@@ -1,7 +1,7 @@
 """Score policies and baselines on one source of environments."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from rlplug.data.recording import Recording
 from rlplug.envs.gym_batch import SUCCESS, GymBatch
 from rlplug.envs.simulator import Array, Simulator
 from rlplug.runs.environments import Environments
-from rlplug.runs.episodes import Drawing, Player, play
+from rlplug.runs.episodes import Doubted, Player, play
 from rlplug.runs.scores import Evaluation, Scores
 from rlplug_core.errors import UsageError
 
@@ -29,22 +29,22 @@ class Evaluator:
         max_steps: int | None = None,
         workers: int = 0,
         render: bool = False,
+        extras: Sequence[str] = (),
         reset_options: Callable[[int], dict[str, Any]] | None = None,
     ) -> None:
         """`reset_options` gives, by seed, what an episode's `reset` gets as its options."""
         self._source, self._episodes, self.workload = source, episodes, source.workload
         self._max_steps = max_steps or source.max_steps or _CAP_WITHOUT_TIME_LIMIT
-        self._window = source.shown() if render else None
+        extras = [SUCCESS, *extras]
+        self._window = source.shown(extras) if render else None
         width = min(episodes, _NATIVE_AT_ONCE if source.native else _AT_ONCE)
         if reset_options:
-            self._envs: Simulator = GymBatch(
-                source.make, source.spec, min(width, _AT_ONCE), [SUCCESS]
-            )
+            self._envs: Simulator = GymBatch(source.make, source.spec, min(width, _AT_ONCE), extras)
             for batch in (self._envs, self._window):
                 if isinstance(batch, GymBatch):
                     batch.reset_options = reset_options
         else:
-            self._envs = source.batch(width, workers=workers, extras=[SUCCESS])
+            self._envs = source.batch(width, workers=workers, extras=extras)
         self.heartbeat: Callable[[], object] = lambda: None  # called at each step; it may raise
         self.recording: Recording | None = None  # takes whatever is played while it is set
 
@@ -60,23 +60,8 @@ class Evaluator:
         """The player of a baseline that the environment's card lists. `random` is None."""
         if name == "random":
             return None
-        source, spec = self._source, self._source.spec
-        rule = source.plugins.require(
-            "make_baseline", name=source.id, baseline=name, options=source.options
-        )
-        asked = {"seed", "step"} & inspect.signature(rule).parameters.keys()
-
-        def player(seen: Mapping[str, Array]) -> Array:
-            obs: Any = {leaf.key: seen[leaf.column] for leaf in spec.leaves}
-            choices = {key: seen[key] for key in ("mask", "candidates", *asked) if key in seen}
-            actions = np.array(rule(obs.get("", obs), **choices), spec.actions.dtype)
-            if actions.shape != (
-                wanted := (len(seen[spec.leaves[0].column]), *(spec.actions.shape or ()))
-            ):
-                raise UsageError(f"The baseline {name} gave shape {actions.shape}, not {wanted}.")
-            return actions
-
-        return Drawing(player) if "seed" in asked else player
+        player, draws = self._rule(name)
+        return Doubted(player, None if draws else self._rule(name)[0]) if self.recording else player
 
     def compare(
         self, policy: str, scores: Scores, seed: int, baselines: Iterable[str]
@@ -98,6 +83,27 @@ class Evaluator:
         self._envs.close()
         if self._window:
             self._window.close()
+
+    def _rule(self, name: str) -> tuple[Player, bool]:
+        """A baseline's player, and whether it asks for the seed."""
+        source, spec = self._source, self._source.spec
+        rule = source.plugins.require(
+            "make_baseline", name=source.id, baseline=name, options=source.options
+        )
+        parameters = inspect.signature(rule).parameters.values()
+        asked = {"seed", "step"} & {one.name for one in parameters if one.default is one.empty}
+
+        def player(seen: Mapping[str, Array]) -> Array:
+            obs: Any = {leaf.key: seen[leaf.column] for leaf in spec.leaves}
+            choices = {key: seen[key] for key in ("mask", "candidates", *asked) if key in seen}
+            actions = np.array(rule(obs.get("", obs), **choices), spec.actions.dtype)
+            if actions.shape != (
+                wanted := (len(seen[spec.leaves[0].column]), *(spec.actions.shape or ()))
+            ):
+                raise UsageError(f"The baseline {name} gave shape {actions.shape}, not {wanted}.")
+            return actions
+
+        return player, "seed" in asked
 
     def _play(self, player: Player | None, envs: Simulator, seeds: range, epsilon: float) -> Scores:
         return play(

@@ -13,6 +13,7 @@ import attrs
 import torch
 
 from rlplug.data import Dataset
+from rlplug.data.recording import Recording
 from rlplug.envs.simulator import Simulator
 from rlplug.runs.assembly import assemble, require_fit, threads_for
 from rlplug.runs.checkpoint import warm_start
@@ -24,7 +25,7 @@ from rlplug.runs.logs import Logs
 from rlplug.runs.ope import Tracker
 from rlplug.runs.plan import Plan, baselines_of
 from rlplug.runs.process import repeatable_arithmetic, seeded, torch_threads
-from rlplug.runs.recorder import Recorder
+from rlplug.runs.recorder import Recorder, was_recorded
 from rlplug.runs.scores import Evaluation
 from rlplug.runs.session import Callback, Session
 from rlplug.runs.status import Status
@@ -108,19 +109,21 @@ class Launch:
         was_compiled = None
         if self.resuming:
             stack.enter_context(folder.held())
-            recorder = Recorder.go_on(run, folder, self.record)
+            if was_recorded(folder):
+                session.recorder = Recorder(run, plan, folder)
+            elif self.record:
+                raise UsageError("This run was not recorded. Try rlplug eval --record.")
             was_compiled = session.checkpoints.load()
             self._require_room(session)
-            if recorder:
-                recorder.recording.cut_to(recorder.recording.parts)
         if was_compiled is None and plan.config.warm_start:
             warm_start(run, RunFolder(plan.config.warm_start))
         if not self.resuming:
             stack.enter_context(folder.claimed())
             logs.keep_in(folder)
-            if self.record:
-                names = plan.env_name, plan.algorithm.name
-                stack.enter_context(_withdrawn(Recorder.begin(run, folder, self.record, *names)))
+            session.recorder = Recorder(run, plan, folder) if self.record else None
+        if session.recorder:
+            session.recorder.open(self.record)
+            stack.enter_context(_accounted(session.recorder.recording, resuming=self.resuming))
         folder.write_config(plan.config)
         folder.cut_metrics(session.checkpoints.metrics_bytes)
         folder.summary.unlink(missing_ok=True)
@@ -146,13 +149,15 @@ class Launch:
 
 
 @contextmanager
-def _withdrawn(recorder: Recorder) -> Iterator[None]:
-    """A refusal takes the run's folder with it, and so its empty recording."""
+def _accounted(recording: Recording, *, resuming: bool) -> Iterator[None]:
     try:
         yield
     except UsageError:
-        recorder.recording.discard_if_empty()
+        if not resuming:  # a refusal takes a new run's folder with it, and so its recording
+            recording.discard_if_empty()
         raise
+    if recording.parts == 1:
+        log.warning(f"{recording.path} is empty: no episode began after record_from and its score.")
 
 
 @contextmanager

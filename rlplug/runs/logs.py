@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 
 from rlplug.data import Dataset, Source, fit_features
-from rlplug.data.reading import read
+from rlplug.data.reading import conformed, read
 from rlplug.envs.spaces import Array
 from rlplug.envs.spec import Spec
 from rlplug.runs import storage
@@ -54,19 +54,24 @@ class Logs:
                 watch(Status(task=f"Reading {path}", done=share))
 
         sets: dict[str, Dataset] = {}
+        names = _names_before(plan)
         for kind, path in _named_in(plan).items():
             spec, owner = (envs.spec, envs.name) if envs else (None, "")
             if "data" in sets and not envs:
                 spec, owner = sets["data"].spec, sets["data"].name
-            if given := objects.get(kind):
-                sets[kind] = (given.fitted_to(spec, owner) if spec else given).checked()
+            if kind in objects:
+                sets[kind] = conformed(objects[kind], spec, names, owner)
             elif path == FROM_OBJECT:
                 raise UsageError(f"This config's {kind} came from Python. Pass it again.")
             else:
                 source = attrs.evolve(
-                    _source(path, envs), spec=spec, progress=functools.partial(show, path)
+                    _source(path, envs),
+                    spec=spec,
+                    names=names,
+                    progress=functools.partial(show, path),
                 )
                 sets[kind] = read(source, getattr(plan.config, f"{kind}_options"), owner)
+            names = {**sets[kind].names, **names}
         return cls(sets)
 
     @classmethod
@@ -107,8 +112,11 @@ class Logs:
                 raise UsageError(f"features=fit needs one flat observation, not {first.spec}.")
             features = fit_features(first.columns["obs"].astype(np.float32, copy=False))
         for dataset in self.sets.values():
-            if dataset.features and isinstance(features, str):
-                attrs.evolve(dataset, features=()).checked()  # nothing now stands for a missing one
+            require_complete(dataset, features)
+        names = _names_before(plan)
+        for dataset in self.sets.values():
+            names = {**dataset.names, **names}
+        plan = attrs.evolve(plan, config=attrs.evolve(plan.config, names=names))
         return plan.with_settings(features=features)
 
     def for_replay(self, kind: str, *, irregular_time: bool) -> dict[str, Array]:
@@ -122,12 +130,30 @@ class Logs:
         names += ["time_diff"] if irregular_time else []
         own = {"action": dataset.spec.unplayed(columns["action"]), "ended": dataset.ended}
         # torch wants arrays that it may write to, and gathers fastest from contiguous ones.
-        return {name: np.require(columns[name], None, ["C", "W"]) for name in names} | own
+        rows = {name: np.require(columns[name], None, ["C", "W"]) for name in names} | own
+        if (is_open := columns.get("open")) is None:
+            return rows
+        if is_open.all():
+            raise UsageError(f"{dataset.name} holds no transition with a next observation.")
+        rows["ended"][:-1] |= is_open[1:]
+        return {name: column[~is_open] for name, column in rows.items()}
+
+
+def require_complete(dataset: Dataset, features: object) -> None:
+    """Only typed features have something to stand for a missing input."""
+    if dataset.features and isinstance(features, str):
+        attrs.evolve(dataset, features=()).checked()
 
 
 def _source(path: str | Path, envs: Environments | None) -> Source:
     spec, max_steps = (envs.spec, envs.max_steps) if envs else (None, None)
     return Source(path=Path(path).expanduser(), spec=spec, max_steps=max_steps)
+
+
+def _names_before(plan: Plan) -> dict[str, Any]:
+    """Those that the run's networks or fitted features already go by."""
+    start = plan.config.warm_start
+    return plan.config.names or (RunFolder(start).read_config().names if start else {})
 
 
 def _named_in(plan: Plan) -> dict[str, str]:

@@ -19,11 +19,12 @@ from rlplug.data.ope.report import (
     require_scorable,
     require_usable,
 )
-from rlplug.data.reading import read
+from rlplug.data.reading import conformed, read
+from rlplug.runs.logs import require_complete
 from rlplug.runs.policy import Policy, load
 from rlplug.runs.process import seeded, torch_threads
 from rlplug_core.errors import UsageError
-from rlplug_core.settings import build, setting
+from rlplug_core.settings import build, nest, setting
 
 _TRACKED_ROWS, _TRACKED_EFFORT = 100_000, 0.4
 
@@ -60,16 +61,21 @@ def ope(
     policy = run if isinstance(run, Policy) else load(run, checkpoint, addons=addons)
     require_scorable(policy.spec)
     scored = _scored(policy, asked.temperature, asked.epsilon)
-    if not isinstance(data, Dataset):
-        path = Path(data)
+    names = policy.plan.config.names
+    if isinstance(data, str | os.PathLike):
+        path = Path(data).expanduser()
         source = Source(
-            path=path, spec=policy.spec, progress=lambda share: progress(f"Reading {path}", share)
+            path=path,
+            spec=policy.spec,
+            names=names,
+            progress=lambda share: progress(f"Reading {path}", share),
         )
-        dataset = read(source, data_options or {}, "the policy")
+        dataset = read(source, nest(data_options or {}), "the policy")
     elif data_options:
         raise UsageError("data_options are for reading a file, but data is a Dataset.")
     else:
-        dataset = data.fitted_to(policy.spec, "the policy").checked()
+        dataset = conformed(data, policy.spec, names, "the policy")
+    require_complete(dataset, policy.plan.settings.features)
     with seeded(asked.seed), torch_threads(1):
         return assess(
             dataset,

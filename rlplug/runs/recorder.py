@@ -4,26 +4,34 @@ import json
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from rlplug.data.recording import Recording, description_of
+from rlplug.data.recording import Recording, description_of, is_unused
 from rlplug.files import write_text
 from rlplug.kit.run import Run
 from rlplug.runs.folder import RunFolder
+from rlplug.runs.plan import Plan
 from rlplug_core.errors import UsageError
+
+
+def was_recorded(folder: RunFolder) -> bool:
+    return _note_in(folder).exists()
 
 
 class Recorder:
     """Keeps whole episodes: those that begin once `record_from` and its score are both reached."""
 
-    def __init__(self, run: Run, recording: Recording) -> None:
-        self._run, self.recording = run, recording
+    recording: Recording  # once it is opened
+
+    def __init__(self, run: Run, plan: Plan, folder: RunFolder) -> None:
+        self._run, self._plan, self._folder = run, plan, folder
         self._episode = np.full(run.settings.num_envs, -1)  # -1: not being recorded
         self._step = np.zeros(run.settings.num_envs, np.int64)
         self._rows = np.zeros(0, np.int64)
         self._begun = 0
+        self._saved: dict[str, int] = {}  # the files that the checkpoint counts, by recording
         self._known = run.collector.propensities and bool(run.spec.choices)
         self._propensity = np.full(run.settings.num_envs, np.nan, np.float32)
         self._columns = run.collector.transition | {
@@ -36,43 +44,46 @@ class Recorder:
         run.collector.listener = self._note_step
         run.keep("recorder", self)
 
-    @classmethod
-    def begin(cls, run: Run, folder: RunFolder, path: Path, env: str, policy: str) -> Self:
-        timed = "time_diff" in run.collector.transition
-        recording = Recording.new(path, run.spec, env, policy, time_diff=timed)
-        inside = path.resolve().is_relative_to(folder.path.resolve())  # then they move together
-        where = path.resolve().relative_to(folder.path.resolve()) if inside else path.resolve()
-        write_text(_note_in(folder), json.dumps({"path": str(where), "id": recording.about["id"]}))
-        return cls(run, recording)
-
-    @classmethod
-    def go_on(cls, run: Run, folder: RunFolder, moved_to: Path | None) -> Self | None:
-        """The recorder of a run that had one. It touches only the recording that the run began."""
-        if not _note_in(folder).exists():
-            if moved_to:
-                raise UsageError("This run has no recording to go on with.")
-            return None
-        note = json.loads(_note_in(folder).read_text("utf-8"))
-        path = moved_to or folder.path / note["path"]
-        about = description_of(path) if path.is_dir() else None
-        if not about or about.get("id") != note["id"]:
-            raise UsageError(
-                f"This run's recording is not in {path}. Say where it is: "
-                f"rlplug resume {shlex.quote(str(folder.path))} --record PATH"
-            )
-        recording = Recording(path, about, time_diff="time_diff" in run.collector.transition)
-        recording.parts = 1
-        return cls(run, recording)
+    def open(self, path: Path | None) -> None:
+        """Begin a recording at an unused `path`, or else go on with the one that the run began."""
+        plan, timed = self._plan, "time_diff" in self._columns
+        if path and is_unused(path):
+            names = plan.env_name, plan.algorithm.name
+            self.recording = Recording.new(path, self._run.spec, *names, time_diff=timed)
+        else:
+            self.recording = self._found(path, timed=timed)
+        place, home = self.recording.path.resolve(), self._folder.path.resolve()
+        place = place.relative_to(home) if place.is_relative_to(home) else place  # moves with it
+        note = {"path": str(place), "id": self.recording.about["id"]}
+        write_text(_note_in(self._folder), json.dumps(note))
 
     def state_dict(self) -> dict[str, Any]:
         self.recording.flush()
-        counts = {"parts": self.recording.parts, "begun": self._begun}
-        return counts | {"episode": self._episode, "step": self._step}
+        saved = {self.recording.about["id"]: self.recording.parts}
+        return {"saved": saved, "begun": self._begun, "episode": self._episode, "step": self._step}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._episode[:], self._step[:] = state["episode"], state["step"]
-        self.recording.parts, self._begun = state["parts"], state["begun"]
+        self._saved, self._begun = state["saved"], state["begun"]
         self._rows = np.flatnonzero(self._episode >= 0)
+
+    def _found(self, moved_to: Path | None, *, timed: bool) -> Recording:
+        """A path in a run folder is only a file's word, so the recording's id must agree."""
+        note = json.loads(_note_in(self._folder).read_text("utf-8"))
+        path = moved_to or self._folder.path / note["path"]
+        try:
+            about = description_of(path) if path.is_dir() else None
+            if not about or about.get("id") != note["id"]:
+                raise UsageError(f"This run's recording is not in {path}.")
+            recording = Recording(path, about, time_diff=timed)
+            recording.parts = self._saved.get(note["id"], 1)
+            recording.rewind()
+        except UsageError as error:
+            raise UsageError(
+                f"{error} Say where the recording is, or name a new folder to record in from here: "
+                f"rlplug resume {shlex.quote(str(self._folder.path))} --record PATH"
+            ) from None
+        return recording
 
     def _note_step(self) -> None:
         collector = self._run.collector

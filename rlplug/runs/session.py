@@ -17,6 +17,7 @@ from rlplug.runs.interrupts import Interrupted, Interrupts
 from rlplug.runs.ope import Tracker
 from rlplug.runs.plan import Plan
 from rlplug.runs.policy import Policy
+from rlplug.runs.recorder import Recorder
 from rlplug.runs.status import Status
 from rlplug_core.hooks import Trainer
 
@@ -46,6 +47,7 @@ class Session:
         self.watch: Callable[[Status], object] | None = None
         self.render = False
         self.tracker: Tracker | None = None
+        self.recorder: Recorder | None = None
         self._saved_at = (0, time.monotonic())
         self._best_on_disk: int | None = None
         self._ticked = time.monotonic()
@@ -86,6 +88,8 @@ class Session:
     def save(self) -> None:
         self._tick()
         self.checkpoints.save()
+        if self.recorder:
+            self.recorder.recording.commit()
         steps = self.run.clock.steps
         self.policy().save(self.folder.policy("last"), steps)
         if (best_steps := self.best["steps"] if self.best else steps) != self._best_on_disk:

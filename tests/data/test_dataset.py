@@ -50,7 +50,7 @@ def test_with_features_an_input_may_be_missing():
 
 
 def test_continuous_actions_are_clipped_and_an_empty_next_mask_terminates():
-    wide = dataset(Spec(box(1), box(1)), action=[[-3], [0.5], [3]]).checked()
+    wide = dataset(Spec(box(1), box(1)), action=[[-3], [0.5], [1.1]]).checked()
     assert wide.columns["action"].ravel().tolist() == [-1, 0.5, 1]
     stuck = dataset(MASKED, next_mask=[[1, 1], [0, 0], [1, 1]]).checked()
     assert stuck.columns["terminated"].tolist() == [True, True, False]

@@ -93,22 +93,25 @@ def test_recording_can_wait_for_an_episode_or_a_score(tmp_path, settings, rows):
 
 
 @pytest.mark.parametrize("algo", ["dqn", "ppo"])
-def test_a_resumed_run_records_each_step_once(tmp_path, algo):
+def test_a_resumed_run_records_each_step_once(tmp_path, monkeypatch, algo):
     settings = {"num_envs": 2, "checkpoint_every": 16}
     train(algo, "CartPole-v1", tmp_path / "whole", settings, record=tmp_path / "whole.parquet")
 
     def kill(row):
         if row["steps"] == 24:
-            shutil.copytree(tmp_path / "cut", tmp_path / "killed")
+            raise SystemExit
 
-    train(algo, "CartPole-v1", tmp_path / "cut", settings, record=tmp_path / "a", callback=kill)
-    rlplug.resume(tmp_path / "killed")  # its recording has gone on beyond its checkpoint
+    monkeypatch.setattr("rlplug.data.recording._PART_BYTES", 0)  # it runs ahead of the checkpoints
+    with pytest.raises(SystemExit):
+        train(algo, "CartPole-v1", tmp_path / "cut", settings, record=tmp_path / "a", callback=kill)
+    assert len(rlplug.read_data(tmp_path / "a")) == 24
+    rlplug.resume(tmp_path / "cut")
     assert table_of(tmp_path / "a") == table_of(tmp_path / "whole.parquet")
 
 
 def test_a_recording_cut_by_a_kill_reads_with_its_open_episodes_truncated(tmp_path):
     train("dqn", WALK, tmp_path / "run", {"checkpoint_every": 10}, record=tmp_path / "logs")
-    for part in sorted((tmp_path / "logs").iterdir())[2:]:
+    for part in sorted((tmp_path / "logs").glob("part-*"))[2:]:
         part.unlink()
     assert rlplug.read_data(tmp_path / "logs").starts.tolist() == [0, 7]
 
@@ -123,6 +126,48 @@ def test_resume_touches_only_the_recording_that_the_run_began(tmp_path):
         rlplug.resume(run)
     rlplug.resume(run, record=tmp_path / "moved")
     assert (table_of(logs), len(table_of(tmp_path / "moved")["step"])) == (other, 64)
+
+
+def test_an_older_copy_of_a_run_leaves_the_recording_alone_and_can_begin_another(tmp_path):
+    run, logs = tmp_path / "run", tmp_path / "logs"
+    train("dqn", "CartPole-v1", run, record=logs, callback=stop_at_step(24))
+    backup = shutil.copytree(run, tmp_path / "backup")
+    rlplug.resume(run)
+    with pytest.raises(UsageError, match="in a copy of the run"):
+        rlplug.resume(backup)
+    rlplug.resume(backup, record=tmp_path / "rest")
+    whole = table_of(logs)
+    assert len(whole["step"]) == 64
+    assert table_of(tmp_path / "rest") == {name: column[24:] for name, column in whole.items()}
+
+
+@pytest.mark.parametrize(
+    ("rule", "propensities"),
+    [
+        ("np.random.default_rng().integers(2, size=len(obs))", {None}),
+        ("(obs[:, 2] > step).astype(int)", {1.0}),
+    ],
+)
+def test_a_baseline_that_draws_has_no_propensity(tmp_path, install, rule, propensities):
+    source = f"""
+import gymnasium, numpy as np, rlplug, sys
+make_env = rlplug.hookimpl(lambda: gymnasium.make("CartPole-v1"))
+make_baseline = rlplug.hookimpl(lambda: lambda obs, step=0.0: {rule})
+pole = rlplug.Environment(summary="", baselines={{"rule": ""}})
+card = rlplug.Family(summary="", hooks=__name__, others=pole)
+"""
+    install("own-rules", "envs", "own", source, "card")
+    scores = rlplug.evaluate(env="own:pole", policy="rule", episodes=16, record=tmp_path / "logs")
+    assert set(table_of(tmp_path / "logs")["propensity"]) == propensities
+    assert propensities == {None} or scores.mean > 25  # `step` kept its default
+
+
+def test_a_recording_with_a_file_missing_is_refused(tmp_path):
+    train("dqn", WALK, tmp_path / "run", {"checkpoint_every": 10}, record=tmp_path / "logs")
+    for number in (3, 0):
+        (tmp_path / "logs" / f"part-00000{number}.parquet").unlink()
+        with pytest.raises(UsageError, match=f"00000{number}.parquet is missing"):
+            rlplug.read_data(tmp_path / "logs")
 
 
 def test_a_recording_inside_the_run_folder_moves_with_it(tmp_path):
@@ -145,7 +190,7 @@ def test_nothing_is_overwritten_and_a_refusal_leaves_nothing(tmp_path):
 
 def test_a_damaged_or_newer_recording_is_refused_by_name(tmp_path):
     rlplug.evaluate(env=WALK, policy="random", episodes=2, record=tmp_path / "logs")
-    first, second = sorted((tmp_path / "logs").iterdir())
+    first, second = sorted((tmp_path / "logs").glob("part-*"))
     table = pq.read_table(second)
     about = json.loads(table.schema.metadata[b"rlplug"]) | {"format": 2}
     pq.write_table(

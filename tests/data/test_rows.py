@@ -21,12 +21,14 @@ def rows_of(obs, **given):
 
 
 def steps(rows):
-    """Each transition as "obs>next_obs", with T if terminated and C if cut short."""
+    """Each transition as "obs>next_obs", with T if terminated, C if cut short and ? if open."""
+    given = {"open": np.zeros(len(rows.columns["obs"]), bool), **rows.columns}
     columns = (
-        rows.columns[name].ravel() for name in ("obs", "next_obs", "terminated", "truncated")
+        given[name].ravel() for name in ("obs", "next_obs", "terminated", "truncated", "open")
     )
     return " ".join(
-        f"{a:g}>{b:g}{'T' * int(t)}{'C' * int(c)}" for a, b, t, c in zip(*columns, strict=True)
+        f"{a:g}>{'?' if o else f'{b:g}'}{'T' * int(t)}{'C' * int(c)}"
+        for a, b, t, c, o in zip(*columns, strict=True)
     )
 
 
@@ -35,7 +37,7 @@ def steps(rows):
     [
         ({"episode": [0, 0, 0]}, {}, "1>2 2>3 3>3T"),
         ({"episode": [0, 0, 0]}, {"keep_last": False}, "1>2 2>3C"),
-        ({"episode": [0, 0, 0]}, {"step_limit": 3}, "1>2 2>3C"),
+        ({"episode": [0, 0, 0]}, {"step_limit": 3}, "1>2 2>3 3>?C"),
         ({"episode": [0, 0, 0]}, {"step_limit": 2}, "1>2 2>3 3>3T"),
         ({"episode": [0, 1, 0]}, {}, "1>3 3>3T 2>2T"),
         ({"step": [0, 1, 0]}, {}, "1>2 2>2T 3>3T"),
@@ -44,12 +46,13 @@ def steps(rows):
         ({"closing": [0, 0, 1], "truncated": [0, 0, 1]}, {}, "1>2 2>3C"),
         ({"closing": [0, 1, 0], "terminated": [1, 0, 1]}, {}, "1>2T 3>3T"),
         ({"terminated": [0, 0, 1]}, {"step_limit": 3}, "1>2 2>3 3>3T"),
-        ({"terminated": [0, 0, 0]}, {}, "1>2 2>3C"),
+        ({"terminated": [0, 0, 0]}, {}, "1>2 2>3 3>?C"),
         ({"next_obs": [2, 3, 4], "done": [0, 0, 1]}, {"step_limit": 3}, "1>2 2>3 3>4C"),
         ({"next_obs": [2, 3, 4], "done": [1, 0, 1], "truncated": [1, 0, 0]}, {}, "1>2C 2>3 3>4T"),
         ({"next_obs": [2, 3, 4], "done": [1, 0, 1], "terminated": [1, 0, 0]}, {}, "1>2T 2>3 3>4C"),
         ({"next_obs": [9, 3, np.nan], "done": [0, 0, 1]}, {}, "1>9C 2>3 3>3T"),
-        ({"next_obs": [9, 3, 4], "episode": [0, 0, 0]}, {}, "1>9 2>3 3>4C"),
+        ({"next_obs": [9, 3, 4], "episode": [0, 0, 0]}, {}, "1>9C 2>3 3>4C"),
+        ({"next_obs": [9, 3, 4], "episode": [0, 0, 0], "step": [0, 1, 2]}, {}, "1>9 2>3 3>4C"),
         ({"next_obs": [9, 3, 4], "episode": [0, 0, 0], "step": [0, 5, 9]}, {}, "1>9C 2>3 3>4C"),
     ],
 )
@@ -81,7 +84,10 @@ def test_the_order_of_rows_changes_no_transition_and_each_is_traced_to_its_row(l
         ({"episode": [0, 0, 0], "step": [4, 1, 4]}, "step 2: its episode has this step at step 0"),
         ({"closing": [0, 1, 0]}, "action 1: there is no action, but the episode goes on"),
         ({"closing": [0, 0, 1], "reward": [0, 0, 5]}, "reward 2: the reward 5 has no action"),
-        ({"truncated": [1, 1, 1]}, "no transition with a next observation"),
+        (
+            {"episode": [0, 0, 0], "terminated": [1, 0, 0]},
+            "reward 1: its episode has already ended",
+        ),
     ],
 )
 def test_rows_that_make_no_episode_are_refused(columns, message):

@@ -105,6 +105,14 @@ def test_cloning_learns_a_discrete_action(algo, action):
     assert spy.greedy()(torch.arange(5.0)[:, None]).tolist() == [action] * 5
 
 
+def test_cloning_pulls_towards_an_action_that_bcq_rules_out():
+    imitator, demos = toys.table([[9.0, -9.0]] * 6), logged(counter("dqn"), lambda _: 1)
+    spy = build(
+        "dqn", cloning_card, {}, None, Swap(imitator=imitator), demos=demos, bcq_threshold=0.1
+    )
+    assert spy.advance(12).run.metrics.means()["cloning_error"] < 5
+
+
 @pytest.mark.parametrize("offline", [False, True])
 def test_all_three_work_together_in_any_order_and_resume_exactly(tmp_path, offline):
     env = functools.partial(Climb, "sac", desired=3, stops=True)

@@ -143,7 +143,7 @@ def test_names_take_their_order_from_an_option_or_follow_the_state(load):
     [
         ({"step_limit": 0}, [12, 11, 10, 0], 2),
         ({"step_limit": 0, "last_row": "drop"}, [11, 10], 0),
-        ({}, [11, 10, 0], 1),
+        ({}, [12, 11, 10, 0], 1),
     ],
 )
 def test_a_last_row_without_a_next_state(load, options, rewards, terminated):
@@ -258,7 +258,7 @@ def test_a_line_cut_short_is_refused(load):
     [
         ("pre_timeline.json.gz", {}, (15_949, 101, 0)),
         ("pre_timeline.json.gz", {"last_row": "drop"}, (15_942, 94, 7)),
-        ("pre_timeline.json.gz", {"step_limit": 200}, (15_942, 48, 53)),
+        ("pre_timeline.json.gz", {"step_limit": 200}, (15_949, 48, 53)),
         (
             "training.json.bz2",
             {"normalization": str(SAMPLES / "cartpole_norm.json")},

@@ -96,6 +96,14 @@ def test_every_form_gives_the_same_transitions_and_none_across_episodes(
     assert str(dataset.spec) == "observations Box[2] and actions Discrete(2)"
 
 
+def test_a_folder_of_parquet_files_reads_as_one_table_in_their_order(tmp_path):
+    for number in (2, 10):
+        row = {"obs": [float(number)], "action": [number % 3], "reward": [1.0], "done": [True]}
+        pq.write_table(pa.table(row), tmp_path / f"part.{number}.parquet")
+    (tmp_path / "_SUCCESS").touch()
+    assert read(Source(path=tmp_path), {}).columns["obs"].tolist() == [[2], [10]]
+
+
 def test_compressed_text_and_parquet_with_lists_give_the_same(load):
     assert listed(load(gzip.compress(CLEAN.encode()), name="log.CSV.gz")) == EXPECTED
     assert listed(load(EXPECTED)) == EXPECTED

@@ -1,7 +1,8 @@
+import numpy as np
 import pytest
 
 import rlplug
-from tests.support.toys import Counter
+from tests.support.toys import Counter, counter
 from tests.support.training import files_in, train
 from tests.support.user_envs import DOORS, WALK, WINDOWED, Walk, Windowed
 
@@ -88,3 +89,12 @@ def test_episodes_take_reset_options_in_turn(tmp_path):
 def test_no_evaluation_comes_before_eval_after(tmp_path):
     run = train("dqn", Counter, tmp_path, {"eval_every": 16, "eval_after": 32})
     assert [row["steps"] for row in run.metrics if "eval_mean" in row] == [48, 64]
+
+
+@pytest.mark.parametrize(
+    ("said", "success"),
+    [(True, 1), (np.float32(0), 0), (np.array([True]), 1), (None, None), ("yes", None)],
+)
+def test_success_is_reported_only_where_the_environment_says_it_plainly(tmp_path, said, success):
+    env = counter("dqn", info=lambda _: {"is_success": said})
+    assert train("dqn", env, tmp_path).evaluation.success == success

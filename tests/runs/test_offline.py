@@ -1,4 +1,5 @@
 import functools
+import json
 import re
 import shutil
 import tomllib
@@ -10,7 +11,7 @@ import pytest
 import rlplug
 from rlplug import UsageError
 from tests.support.toys import OFF_POLICY, Counter, assert_close, box, build, counter, logged
-from tests.support.training import assert_same_run, run_command, stop_at_step, train
+from tests.support.training import assert_same_run, run_command, stop_at_step, train, weights
 from tests.support.user_envs import Doors, Pixels, Walk
 
 ON_DATA = (*OFF_POLICY, "bc", "bcq", "td3-bc")
@@ -121,6 +122,74 @@ def test_estimates_are_tracked_without_changing_what_is_learned(tmp_path):
     plain = train("qrdqn", None, tmp_path / "b", data=tmp_path / "logs", steps=32)
     assert {"ope_dm", "ope_wdr", "ope_ess"} <= tracked.metrics[-1].keys()
     assert tracked.metrics[-1]["critic_loss"] == plain.metrics[-1]["critic_loss"]
+
+
+def decisions(path, header="episode,obs_load,obs_queue,action,reward,truncated", flip=False):
+    rng, lines = np.random.default_rng(0), [header]
+    for row in range(40):
+        inputs = [rng.random(), row % 2][:: -1 if flip else 1]
+        lines.append(
+            ",".join(map(str, [row // 2, *inputs, row % 3 % 2, 1 + 9 * (row % 2), row % 2]))
+        )
+    path.write_text("\n".join(lines))
+    return path
+
+
+def test_a_truncated_row_without_a_successor_counts_in_returns_but_is_not_learned_from(tmp_path):
+    data = rlplug.read_data(decisions(tmp_path / "a.csv"))
+    assert set(data.returns) == {11}
+    env = counter("dqn", observation_space=box(2), observe=lambda _: np.zeros(2, np.float32))
+    assert build("dqn", env, data=data, n_step=3).advance(9).distinct("reward", "discount") == {
+        (1, 0.9)
+    }
+
+
+def test_a_later_file_is_matched_by_the_names_of_its_inputs(tmp_path):
+    first = decisions(tmp_path / "a.csv")
+    flipped = decisions(
+        tmp_path / "b.csv", "episode,obs_queue,obs_load,action,reward,truncated", True
+    )
+    other = decisions(tmp_path / "c.csv", "episode,obs_load,obs_price,action,reward,truncated")
+    same = train("dqn", None, tmp_path / "same", data=first, demos=first)
+    assert weights(train("dqn", None, tmp_path / "flipped", data=first, demos=flipped)) == weights(
+        same
+    )
+    assert rlplug.ope(same, flipped).reward == rlplug.ope(same, first).reward
+    with pytest.raises(UsageError, match=r"inputs load, price, but .* has load, queue"):
+        rlplug.ope(same, other)
+
+
+def test_a_later_horizon_log_may_lack_a_feature_but_not_bring_another(tmp_path):
+    def log(name, ids):
+        row = {"state_features": dict.fromkeys(ids, 0.5), "reward": 1, "mdp_id": "a"}
+        rows = [row | {"sequence_number": n, "action": str(n % 2)} for n in range(9)]
+        (tmp_path / name).write_text("\n".join(map(json.dumps, rows)))
+        return tmp_path / name
+
+    run = train("dqn", None, tmp_path / "run", data=log("a.json", "12"), demos=log("b.json", "2"))
+    with pytest.raises(UsageError, match="the feature 7"):
+        rlplug.ope(run, log("c.json", "27"))
+
+
+def test_a_warm_start_never_rescales_actions_that_were_bounded_by_data(tmp_path):
+    narrow = functools.partial(Counter, action_space=box(1, low=0, high=0.5))
+    run = train("td3-bc", None, tmp_path / "a", data=logged(narrow))
+    with pytest.raises(UsageError, match="Train it with --env"):
+        train("td3", counter("td3"), tmp_path / "b", warm_start=run)
+
+
+def test_actions_in_other_units_and_data_of_another_type_are_refused(tmp_path):
+    percent = logged(counter("sac", action_space=box(1, low=0, high=100)))
+    with pytest.raises(UsageError, match="like most actions, far outside"):
+        train("sac", counter("sac"), tmp_path, data=percent)
+    with pytest.raises(UsageError, match="not a list"):
+        train("sac", counter("sac"), tmp_path, data=[1])
+
+
+def test_a_policy_from_logs_without_masks_obeys_an_environments(tmp_path):
+    run = train("bc", None, tmp_path, data=logged(counter("dqn"), lambda _: 0))
+    masked = counter("dqn", info=lambda _: {"action_mask": [0, 1]})
+    assert rlplug.evaluate(run, env=masked, episodes=1).returns == [5]
 
 
 @pytest.mark.parametrize(

@@ -49,9 +49,12 @@ def read_data(source: Source, options: LogOptions) -> Dataset:
     spec, logged = source.spec, log.state.ids | log.next_state.ids
     if shared := sorted(logged.intersection(kinds.action_ids(log))):
         raise UsageError(f"{log.name} uses the id {shared[0]} for both a state and an action.")
-    if options.normalization and (lacking := sorted(logged - tables.keys())):
+    known = {int(name) for name in source.names.get("obs", ()) if name.isdecimal()}
+    if known and (strange := sorted(logged - known)):
+        raise UsageError(f"{log.name} has the feature {strange[0]}, which the training data lacks.")
+    if options.normalization and (lacking := sorted((logged | known) - tables.keys())):
         raise UsageError(f"{options.normalization} lacks the feature {lacking[0]} of {log.name}.")
-    if not (ids := sorted(logged | tables.keys() - {*kinds.action_ids(log)})):
+    if not (ids := sorted(logged | known | tables.keys() - {*kinds.action_ids(log)})):
         log.refuse(0, "state_features", "no row has any")
     actions = _actions(log, spec, options, len(ids))
     columns = _columns(log, ids, actions)
@@ -65,10 +68,13 @@ def read_data(source: Source, options: LogOptions) -> Dataset:
     rows = timeline(rows, limit, keep_last=keep_last, gaps=gaps)
     space = infer_actions(rows, "continuous") if actions.space is None else actions.space
     dataset = shaped(rows, spec.observations if spec else None, space)
+    dataset = attrs.evolve(dataset, names={"action": [str(name) for name in options.actions]})
     if not (isinstance(box := dataset.spec.observations, spaces.Box) and len(box.shape) == 1):
         return dataset
     features = tuple(tables[id] for id in ids) if tables else fit_features(dataset.columns["obs"])
-    return attrs.evolve(dataset, features=features)
+    return attrs.evolve(
+        dataset, features=features, names={**dataset.names, "obs": [*map(str, ids)]}
+    )
 
 
 def _actions(log: Log, spec: Spec | None, options: LogOptions, inputs: int) -> kinds.Actions:

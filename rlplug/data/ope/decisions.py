@@ -122,7 +122,9 @@ def _decide(
     if scored.temperature is None:
         aimed = greedy.double()
     else:
-        liking = scored.greedy.preferences(seen).double().masked_fill(~legal, -torch.inf)
+        narrower = scored.greedy.allowed(seen) if hasattr(scored.greedy, "allowed") else None
+        allowed = legal if narrower is None else narrower  # as under BCQ
+        liking = scored.greedy.preferences(seen).double().masked_fill(~allowed, -torch.inf)
         parts = [part - part.amax(1, keepdim=True) for part in liking.split(sizes, 1)]
         aimed = torch.cat([(part / scored.temperature).softmax(1) for part in parts], 1)
     uniform = torch.cat(

@@ -4,6 +4,7 @@ On logged data nothing is collected, and a step is one update.
 """
 
 import abc
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -21,6 +22,8 @@ from rlplug.kit.returns import multi_step
 from rlplug.kit.run import Run, as_tensors
 from rlplug.settings import ReplaySettings
 from rlplug_core.errors import UsageError
+
+log = logging.getLogger(__name__)
 
 _NOT_EXTRA = ("action", "reward", "terminated", "time_diff", "window", "present", "weight")
 _ROWS_AT_ONCE = 16_384  # bounds the memory of measuring logged data
@@ -73,6 +76,8 @@ class ReplayLoop(Loop):
         """While it pre-trains, it makes this many updates instead."""
         if (left := self.pretraining - self.run.clock.updates) <= 0:
             super().advance(steps)
+        elif left == self.pretraining:
+            log.info(f"Pre-training for {left:,} updates, before the first step")
         for _ in range(min(steps, left)):
             self._train()
 

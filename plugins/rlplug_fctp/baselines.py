@@ -14,10 +14,10 @@ import numpy as np
 from rlplug.envs import Array
 from rlplug_fctp.search.observation import (
     ABOVE_BEST,
+    BEST_PROGRESS,
     LEFT,
     PROGRESS,
     SPAN,
-    STALE,
     STORED_ABOVE_BEST,
 )
 from rlplug_fctp.search.operators import OPERATORS, Operator
@@ -42,10 +42,10 @@ def uniform(obs: Array, rng: random.Random) -> Search:
 
 def irnls(obs: Array, rng: random.Random) -> Search:
     """Descend, keep the result or go back, and shake; return to the best after a barren spell."""
-    refused = barren = 0
+    refused, barren, best = 0, 0, float(obs[BEST_PROGRESS])
     for iteration in itertools.count():
         obs = yield Operator.FIRST
-        barren = 0 if obs[STALE] == 0 else barren + 1
+        barren, best = 0 if obs[BEST_PROGRESS] > best else barren + 1, float(obs[BEST_PROGRESS])
         # Both are shares of the cost of the relaxation's flow.
         cost = 1 - math.sinh(obs[PROGRESS]) * obs[SPAN]
         excess = (math.sinh(obs[ABOVE_BEST]) - math.sinh(obs[STORED_ABOVE_BEST])) * obs[SPAN]
@@ -75,7 +75,7 @@ def anneal(obs: Array, rng: random.Random) -> Search:
     """One slow cooling, which mixes neighbouring heats, then a polish of the best."""
     yield Operator.LOAD_BEST
     while (done := (1 - float(obs[LEFT])) / 0.88) < 1:
-        obs = yield Operator.ANNEAL_HOT + int(START + (END - START) * done + rng.random())
+        obs = yield Operator.ANNEAL_HOT + int(0.5 + 2.5 * done + rng.random())  # ends on cool
     for heat, until in (Operator.ANNEAL_COOL, 0.08), (Operator.ANNEAL_COLD, 0.06):
         yield Operator.LOAD_BEST
         while obs[LEFT] > until:
@@ -85,7 +85,6 @@ def anneal(obs: Array, rng: random.Random) -> Search:
         yield rng.randrange(OPERATORS)
 
 
-START, END = 0.5, 3.0
 SEARCHES: dict[str, Callable[[Array, random.Random], Search]] = {
     "random": uniform,
     "irnls": irnls,

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any, cast, get_args
 
+import psutil
 import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
@@ -21,6 +22,7 @@ from rlplug_fctp import TYPES, Format, check_size, formats, instance, reports
 from rlplug_fctp.solver import STRONGEST, Solver
 
 app = typer.Typer(add_completion=False, no_args_is_help=True)
+_START_UP = 2.0  # seconds that may come on top of --seconds
 _LINE_EVERY = 2.0  # seconds, where there is no terminal to redraw
 
 
@@ -60,11 +62,16 @@ def solve(
     known = reports.BestKnown(best_known) if best_known else None
     if out:
         _check_writable(out, [*files, Path(policy), *filter(None, [best_known])])
-    solver, records = Solver(policy), []
+    with _progress(files[0].name, threading.Event()):
+        solver, records = Solver(policy), []
+    # A busy machine starts slowly. The first file makes up for that, so the command ends on time.
+    late = time.time() - psutil.Process().create_time() - _START_UP
+    allowed = seconds - min(max(late, 0), seconds / 2)
     with _noting_interrupt() as interrupted:
         for file, problem in zip(files, instances, strict=True):
             with _progress(problem.name, interrupted) as watch:
-                solution = solver.solve(problem, seconds, seed, watch=watch)
+                solution = solver.solve(problem, allowed, seed, watch=watch)
+            allowed = seconds
             records.append(record := reports.as_record(solution, known.of(file) if known else None))
             if known and "best_known" not in record:
                 typer.echo(f"{best_known} has no value for {file.stem}.", err=True)

@@ -1,5 +1,6 @@
 """Instance files in the Glover, Agarwal and Roberti layouts: numbers split by any white space."""
 
+import collections
 import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -13,7 +14,7 @@ from rlplug_fctp import Format, check_size
 from rlplug_fctp.instance import Instance
 
 SUFFIXES: dict[str, Format] = {".fctp": "glover", ".txt": "agarwal", ".dat": "roberti"}
-_MAX_QUANTITY, _MAX_COST, _MAX_BYTES = 1e9, 1e15, 2**28
+_MAX_QUANTITY, _MAX_COST, _MAX_BYTES = 1e9, 1e15, 2**26
 
 
 def read(path: Path, format: Format = "auto", name: str | None = None) -> Instance:
@@ -34,8 +35,8 @@ def read(path: Path, format: Format = "auto", name: str | None = None) -> Instan
 
 def names_of(paths: Sequence[Path]) -> list[str]:
     """Each file's name without its suffix, or its whole path if others share that name."""
-    stems = [path.stem.lower() for path in paths]
-    return [path.stem if stems.count(path.stem.lower()) == 1 else path.as_posix() for path in paths]
+    stems = collections.Counter(path.stem.lower() for path in paths)
+    return [path.stem if stems[path.stem.lower()] == 1 else path.as_posix() for path in paths]
 
 
 def as_glover(instance: Instance) -> str:

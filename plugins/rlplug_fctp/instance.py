@@ -48,4 +48,4 @@ def generate(type: str, number: int, sources: int = 50, sinks: int = 100) -> Ins
 def _shares(rng: np.random.Generator, total: int, count: int, shape: float) -> Array:
     """`count` whole numbers, each at least 1, that add up to `total`."""
     edges = np.round(rng.dirichlet(np.full(count, shape)).cumsum() * (total - count))
-    return 1 + np.diff(edges, prepend=0).astype(np.int64)
+    return np.asarray(1 + np.diff(edges, prepend=0), np.int64)

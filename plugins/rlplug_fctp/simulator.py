@@ -88,8 +88,8 @@ class Batch(Simulator):
     def _start(self, index: int, instance: Instance, seed: int) -> Episode:
         # Episodes of one file share its problem, which saves both the LP and the memory.
         running = (episode.problem for episode in self._episodes.values())
-        problem = next((problem for problem in running if problem.instance is instance), None)
-        problem = problem or Problem(instance, self._options.kick_weights)
+        shared = next((problem for problem in running if problem.instance is instance), None)
+        problem = shared or Problem(instance, self._options.kick_weights)
         episode = Episode(problem, seed, self._options.budget, self.seen["obs"][index])
         self._episodes[index] = episode
         return episode

@@ -45,6 +45,7 @@ class Solver:
         else:
             hint = rlplug.unknown("policy", policy, SEARCHES)
             raise rlplug.UsageError(f"{hint} A run folder will also do, but there is none there.")
+        _compile()
 
     def solve(
         self,
@@ -57,7 +58,6 @@ class Solver:
     ) -> Solution:
         """`watch` gets the share of the time used and the best cost. It gives False to stop."""
         obs = np.zeros(observation.SIZE, np.float32)
-        _compile(obs)
         started = clock()
         problem = Problem(instance, self._options.kick_weights)
         episode = Episode(problem, seed, self._options.budget, obs)
@@ -86,7 +86,8 @@ class Solver:
             obs = yield int(self._policy.play(seen)[0])
 
 
-def _compile(obs: Array) -> None:
+def _compile() -> None:
     """Compile or load the native code first, so that it takes none of the search's time."""
     one, cost = np.ones(1, np.int64), np.ones((1, 1))
+    obs = np.zeros(observation.SIZE, np.float32)
     Episode(Problem(Instance("", one, one, cost, cost)), 0, 1, obs).step(0)

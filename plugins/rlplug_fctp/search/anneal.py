@@ -12,7 +12,16 @@ from typing import Any
 import numpy as np
 
 from rlplug.envs import Array
-from rlplug_fctp.search.state import Network, Record, below, inline, jit, uniform
+from rlplug_fctp.search.state import (
+    Network,
+    Record,
+    Records,
+    below,
+    inline,
+    jit,
+    signed,
+    uniform,
+)
 from rlplug_fctp.search.tree import (
     as_arc,
     connect,
@@ -39,7 +48,7 @@ HEATS = np.array(
         [0.02, 0.30, 0.03, 15],
     ]
 )
-_WORK_PER_NODE = 60  # in one call
+_WORK_PER_NODE = 45  # in one call
 _FEWEST, _MOST = 4.0, 29.0  # candidate arcs for each node; a round draws between the two
 _MERGE_SHARE = 0.4  # of a round's candidates, the best, which may merge groups
 _MERGES_TRIED = 16
@@ -50,7 +59,7 @@ _EXPONENTIAL = -np.log((np.arange(1024) + 0.5) / 1024)  # quantiles, to spare a 
 
 
 @jit
-def anneal(tree: Array, best: Array, network: Network, tally: Record, heat: int) -> None:
+def anneal(tree: Records, best: Records, network: Network, tally: Record, heat: int) -> None:
     """A short stretch at one of the `HEATS`. `best` takes any better solution on the way."""
     ranked, nodes = network.ranked, len(tree)
     temperature, withheld = HEATS[heat, 0] * network.charge, HEATS[heat, 1] * network.charge
@@ -89,7 +98,7 @@ def _exponential(tally: Record) -> float:
 
 @jit
 def _merge(
-    tree: Array,
+    tree: Records,
     arcs: Array,
     reach: int,
     bridges: Array,
@@ -110,7 +119,7 @@ def _merge(
         if here == there:
             continue
         bridges[(here * 157 + there) % _PAIR_SLOTS] = index
-        index_back = np.int64(bridges[(there * 157 + here) % _PAIR_SLOTS])
+        index_back = signed(bridges[(there * 157 + here) % _PAIR_SLOTS])
         back = arcs[index_back]
         if tree[back.source].root != there or tree[back.sink].root != here:
             continue
@@ -125,13 +134,13 @@ def _merge(
     tally.work += 20 + 3 * tried
     if not tried:
         return 0, tree[below(tally, len(tree))].root
-    link(tree, as_arc(arcs[chosen_back]), np.int64(0))
+    link(tree, as_arc(arcs[chosen_back]), signed(0))
     tally.cost += pivot(tree, as_arc(arcs[chosen]))
     return chosen_emptied, tree[arcs[chosen].source].root
 
 
 @inline
-def _price_merge(tree: Array, out: Record, back: Record) -> tuple[float, int]:
+def _price_merge(tree: Records, out: Record, back: Record) -> tuple[float, int]:
     """The change of cost, and how many arcs would empty."""
     amount, unit, fixed, emptied, _ = walk(tree, out.source, back.sink)
     other, other_unit, other_fixed, other_emptied, _ = walk(tree, back.source, out.sink)
@@ -144,7 +153,7 @@ def _price_merge(tree: Array, out: Record, back: Record) -> tuple[float, int]:
 
 
 @jit
-def _gather(tree: Array, root: Any, ranked: Array, ranks: Array, reach: int, arcs: Array) -> int:
+def _gather(tree: Records, root: Any, ranked: Array, ranks: Array, reach: int, arcs: Array) -> int:
     """Write to `arcs` those of the best `reach` that lie within one group. Gives their number."""
     count = 0
     for source in range(len(ranks)):
@@ -160,8 +169,8 @@ def _gather(tree: Array, root: Any, ranked: Array, ranks: Array, reach: int, arc
 
 @jit
 def _sweep(
-    tree: Array,
-    best: Array,
+    tree: Records,
+    best: Records,
     arcs: Array,
     sweeps: float,
     temperature: float,
@@ -193,7 +202,7 @@ def _sweep(
 
 
 @jit
-def _drop_crossing(tree: Array, arcs: Array) -> int:
+def _drop_crossing(tree: Records, arcs: Array) -> int:
     """Move the arcs that lie within a group to the front. Gives their number."""
     kept = 0
     for index in range(len(arcs)):
@@ -204,7 +213,7 @@ def _drop_crossing(tree: Array, arcs: Array) -> int:
 
 
 @jit
-def keep_if_best(tree: Array, best: Array, tally: Record) -> None:
+def keep_if_best(tree: Records, best: Records, tally: Record) -> None:
     """The cost is recounted, as a running sum drifts."""
     tally.cost = cost_of(tree)
     if tally.cost < tally.best * (1 - 1e-13):

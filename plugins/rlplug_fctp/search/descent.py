@@ -4,7 +4,17 @@ import numpy as np
 
 from rlplug.envs import Array
 from rlplug_fctp.search.pricing import Prices, price
-from rlplug_fctp.search.state import Network, Record, below, inline, jit, uniform
+from rlplug_fctp.search.state import (
+    Network,
+    Record,
+    Records,
+    below,
+    inline,
+    jit,
+    signed,
+    uniform,
+    unsigned,
+)
 from rlplug_fctp.search.tree import Arc, as_arc, copy, evaluate, exchange, is_basic, pivot
 
 _SHORT_LIST = 4  # candidate arcs for each node
@@ -13,11 +23,11 @@ _SHORT_LIST = 4  # candidate arcs for each node
 @inline
 def arc_between(network: Network, source: int, sink: int) -> Arc:
     unit, fixed = network.unit[sink, source], network.fixed[sink, source]
-    return np.uint32(source), np.uint32(len(network.supply) + sink), unit, fixed
+    return unsigned(source), unsigned(len(network.supply) + sink), unit, fixed
 
 
 @jit
-def first_improvement(tree: Array, network: Network, prices: Prices, tally: Record) -> None:
+def first_improvement(tree: Records, network: Network, prices: Prices, tally: Record) -> None:
     """Scan the arcs in a circle and take each improving pivot, until a whole turn finds none.
 
     Prices go stale within a turn, so they only say which arcs are worth a walk, and a source
@@ -42,7 +52,7 @@ def first_improvement(tree: Array, network: Network, prices: Prices, tally: Reco
 
 
 @inline
-def _improve(tree: Array, arc: Arc, tolerance: float, tally: Record) -> bool:
+def _improve(tree: Records, arc: Arc, tolerance: float, tally: Record) -> bool:
     """Bring `arc` in if that lowers the cost."""
     change, amount, _, leaving = evaluate(tree, arc)
     tally.work += 2
@@ -54,7 +64,7 @@ def _improve(tree: Array, arc: Arc, tolerance: float, tally: Record) -> bool:
 
 
 @jit
-def best_improvement(tree: Array, network: Network, prices: Prices, tally: Record) -> None:
+def best_improvement(tree: Records, network: Network, prices: Prices, tally: Record) -> None:
     m = len(network.supply)
     while tally.work < tally.stop:
         price(tree, network.unit, network.fixed, prices, tally)
@@ -70,7 +80,7 @@ def best_improvement(tree: Array, network: Network, prices: Prices, tally: Recor
 
 @jit
 def random_neighbourhoods(
-    tree: Array, network: Network, prices: Prices, tally: Record, moves: int
+    tree: Records, network: Network, prices: Prices, tally: Record, moves: int
 ) -> None:
     """Each move takes the best pivot among a twentieth of the arcs, even uphill."""
     m, n = len(network.supply), len(network.demand)
@@ -90,7 +100,7 @@ def random_neighbourhoods(
             arc = deck[other]
             deck[other], deck[drawn] = deck[drawn], arc
             if change[arc] < least and abs(change[arc]) > network.tolerance:
-                chosen, least = np.int64(arc), change[arc]
+                chosen, least = signed(arc), change[arc]
         tally.work += m * n // 200
         if chosen >= 0:
             rise += pivot(tree, arc_between(network, chosen % width, chosen // width))
@@ -102,7 +112,7 @@ def random_neighbourhoods(
 
 
 @jit
-def travel(tree: Array, network: Network, tally: Record) -> None:
+def travel(tree: Records, network: Network, tally: Record) -> None:
     """Give each source one pivot: its first that improves, or else its least bad, within 10%."""
     sinks, room = _shuffled(len(network.demand), tally), 0.1 * tally.cost
     for source in _shuffled(len(network.supply), tally):
@@ -138,7 +148,7 @@ def short_list(network: Network) -> Array:
 
 
 @jit
-def improve_among(tree: Array, arcs: Array, tolerance: float, tally: Record) -> None:
+def improve_among(tree: Records, arcs: Array, tolerance: float, tally: Record) -> None:
     """First improvement over `arcs` alone."""
     index, barren = below(tally, len(arcs)), 0
     while barren < len(arcs) and tally.work < tally.stop:
@@ -150,7 +160,7 @@ def improve_among(tree: Array, arcs: Array, tolerance: float, tally: Record) -> 
 
 
 @jit
-def scale_slopes(tree: Array, network: Network, tally: Record) -> None:
+def scale_slopes(tree: Records, network: Network, tally: Record) -> None:
     """Re-solve with each fixed charge spread over a flow, then descend on the true costs.
 
     An arc in use spreads it over its own flow, and any other over a random share of its capacity.
@@ -171,7 +181,7 @@ def scale_slopes(tree: Array, network: Network, tally: Record) -> None:
 
 
 @jit
-def reload_costs(tree: Array, unit: Array, fixed: Array) -> None:
+def reload_costs(tree: Records, unit: Array, fixed: Array) -> None:
     sources = len(tree) - len(unit)
     for at in range(len(tree)):
         node = tree[at]

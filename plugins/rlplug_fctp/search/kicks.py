@@ -5,7 +5,7 @@ import numpy as np
 from rlplug.envs import Array
 from rlplug_fctp.search.descent import arc_between, first_improvement, reload_costs
 from rlplug_fctp.search.pricing import Prices
-from rlplug_fctp.search.state import Network, Record, below, jit, uniform
+from rlplug_fctp.search.state import Network, Record, Records, below, jit, uniform
 from rlplug_fctp.search.tree import clear, connect, copy, is_basic, link, pivot
 
 BY_SLOPE, AT_RANDOM = 3, 4  # ways to pick arcs to penalise, after the three static scores
@@ -19,7 +19,7 @@ def strength(nodes: int, tally: Record) -> int:
 
 
 @jit
-def kick(tree: Array, network: Network, tally: Record, pivots: int) -> None:
+def kick(tree: Records, network: Network, tally: Record, pivots: int) -> None:
     """Bring in distinct arcs that are not in the tree now, whatever they cost."""
     m, n = len(network.supply), len(network.demand)
     before, taken = tree.copy(), np.zeros((m, n), np.bool_)
@@ -34,7 +34,7 @@ def kick(tree: Array, network: Network, tally: Record, pivots: int) -> None:
 
 
 @jit
-def weighted_kick(tree: Array, network: Network, tally: Record, score: int) -> None:
+def weighted_kick(tree: Records, network: Network, tally: Record, score: int) -> None:
     """A kick that favours arcs with a low score, and stops at its lowest point if that is lower."""
     m, n, odds = len(network.supply), len(network.demand), network.odds[score]
     lowest, rise, lowest_rise = np.empty_like(tree), 0.0, 0.0
@@ -64,7 +64,7 @@ def _draw(odds: Array, tally: Record) -> int:
 
 
 @jit
-def penalise(tree: Array, network: Network, prices: Prices, tally: Record, score: int) -> None:
+def penalise(tree: Records, network: Network, prices: Prices, tally: Record, score: int) -> None:
     """Descend while the worst arcs in use have five times their charge."""
     m, n = len(network.supply), len(network.demand)
     arcs, badness, used = np.empty(len(tree), np.int64), np.empty(len(tree)), 0
@@ -99,7 +99,7 @@ def penalise(tree: Array, network: Network, prices: Prices, tally: Record, score
 
 
 @jit
-def plant(tree: Array, network: Network, flows: Array) -> None:
+def plant(tree: Records, network: Network, flows: Array) -> None:
     """Make `tree` from rows of [source, sink, amount] that close no cycle."""
     clear(tree, len(network.supply))
     for row in range(len(flows)):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rlplug.envs import Array
-from rlplug_fctp.search.state import LANES, Record, inline, jit
+from rlplug_fctp.search.state import LANES, Record, Records, inline, jit, unsigned
 
 
 class Prices(NamedTuple):
@@ -34,7 +34,7 @@ def blank_prices(nodes: int, unit: Array) -> Prices:
 
 
 @jit
-def price(tree: Array, unit: Array, fixed: Array, prices: Prices, tally: Record) -> None:
+def price(tree: Records, unit: Array, fixed: Array, prices: Prices, tally: Record) -> None:
     """Fill `change` and `least`."""
     sources = len(tree) - len(unit)
     _order(tree, prices.order, prices.under, prices.potentials)
@@ -46,19 +46,19 @@ def price(tree: Array, unit: Array, fixed: Array, prices: Prices, tally: Record)
 
 
 @inline
-def _order(tree: Array, order: Array, starts: Array, potentials: Array) -> None:
+def _order(tree: Records, order: Array, starts: Array, potentials: Array) -> None:
     """A counting sort, the largest subtrees first."""
     nodes = len(tree)
     for at in range(nodes):
         starts[at] = 0
     for at in range(nodes):
-        starts[np.uint32(nodes - tree[at].size)] += 1
+        starts[unsigned(nodes - tree[at].size)] += 1
     total = 0
     for at in range(nodes):
         starts[at], total = total, total + starts[at]
     for at in range(nodes):
-        bucket = np.uint32(nodes - tree[at].size)
-        order[np.uint32(starts[bucket])] = at
+        bucket = unsigned(nodes - tree[at].size)
+        order[unsigned(starts[bucket])] = at
         starts[bucket] += 1
     potentials[0, order[0]] = potentials[1, order[0]] = 0.0
     for index in range(1, nodes):
@@ -76,12 +76,12 @@ def _extend(amount: float, refund: float, flow: float, fixed: float) -> tuple[fl
 
 
 @inline
-def _climb(tree: Array, start: int, end: int, paths: Array, under: Array) -> None:
+def _climb(tree: Records, start: int, end: int, paths: Array, under: Array) -> None:
     """The paths from each source to its own ancestors."""
     for at in range(len(tree)):
         under[at] = 0
     for lane in range(end - start):
-        at, amount, refund = np.uint32(start + lane), np.inf, 0.0
+        at, amount, refund = unsigned(start + lane), np.inf, 0.0
         while True:
             paths[at, 0, lane], paths[at, 1, lane] = amount, refund
             under[at] |= 1 << lane
@@ -94,7 +94,7 @@ def _climb(tree: Array, start: int, end: int, paths: Array, under: Array) -> Non
 
 
 @inline
-def _descend(tree: Array, order: Array, paths: Array, under: Array) -> None:
+def _descend(tree: Records, order: Array, paths: Array, under: Array) -> None:
     for index in range(1, len(tree)):
         at = order[index]
         node, climbed = tree[at], under[at]

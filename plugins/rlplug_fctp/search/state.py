@@ -60,6 +60,9 @@ TALLY = np.dtype(
     align=True,
 )
 Record = Any  # one element of an array of those types, passed by reference
+Records = Any  # such an array, whose fields numba alone reads as attributes
+signed: Any = np.int64  # arithmetic that mixes signed and unsigned integers would give floats
+unsigned: Any = np.uint32
 
 
 class Network(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rlplug.envs import Array
-from rlplug_fctp.search.state import Record, inline, jit
+from rlplug_fctp.search.state import Record, Records, inline, jit, signed
 
 Arc = tuple[Any, Any, float, float]  # source, sink (as a node), unit cost, fixed charge
 _MORE_THAN_ANY_FLOW = 2**62
@@ -20,12 +20,12 @@ def as_arc(record: Record) -> Arc:
 
 
 @inline
-def is_basic(tree: Array, source: Any, sink: Any) -> bool:
+def is_basic(tree: Records, source: Any, sink: Any) -> bool:
     return bool((tree[source].parent == sink) | (tree[sink].parent == source))
 
 
 @inline
-def walk(tree: Array, source: Any, sink: Any) -> tuple[int, float, float, int, Any]:
+def walk(tree: Records, source: Any, sink: Any) -> tuple[int, float, float, int, Any]:
     """What follows if flow enters at `sink` from `source` and goes back to it through the tree.
 
     Gives the most that can flow, the path's change of cost for each unit, its change of fixed
@@ -40,7 +40,7 @@ def walk(tree: Array, source: Any, sink: Any) -> tuple[int, float, float, int, A
         source = node.parent if lifts_source else source
         sink = sink if lifts_source else node.parent
         # Arithmetic, since branches here would be mispredicted half the time.
-        gains = np.int64(node.is_source) ^ np.int64(lifts_source)
+        gains = signed(node.is_source) ^ signed(lifts_source)
         limit = node.flow + gains * (_MORE_THAN_ANY_FLOW + 1)
         unit += node.unit * (2 * gains - 1)
         if node.flow == 0:
@@ -58,7 +58,7 @@ def walk(tree: Array, source: Any, sink: Any) -> tuple[int, float, float, int, A
 
 
 @inline
-def evaluate(tree: Array, arc: Arc) -> tuple[float, int, int, Any]:
+def evaluate(tree: Records, arc: Arc) -> tuple[float, int, int, Any]:
     """The change of cost if `arc` enters, then the amount, arcs emptied and leaving node."""
     amount, unit, fixed, emptied, leaving = walk(tree, arc[0], arc[1])
     change = amount * (arc[2] + unit) + arc[3] + fixed if amount else 0.0
@@ -66,10 +66,10 @@ def evaluate(tree: Array, arc: Arc) -> tuple[float, int, int, Any]:
 
 
 @inline
-def exchange(tree: Array, arc: Arc, amount: int, leaving: Any) -> None:
+def exchange(tree: Records, arc: Arc, amount: int, leaving: Any) -> None:
     """Bring `arc` in, given what `evaluate` found."""
     source, sink = arc[0], arc[1]
-    moved, on_source_side = np.int64(tree[leaving].size), np.int64(tree[leaving].is_source)
+    moved, on_source_side = signed(tree[leaving].size), signed(tree[leaving].is_source)
     passed = 0
     while source != sink:
         lifts_source = tree[source].size < tree[sink].size
@@ -77,16 +77,16 @@ def exchange(tree: Array, arc: Arc, amount: int, leaving: Any) -> None:
         node = tree[at]
         source = node.parent if lifts_source else source
         sink = sink if lifts_source else node.parent
-        node.flow += amount * (2 * (np.int64(node.is_source) ^ np.int64(lifts_source)) - 1)
-        other_side = on_source_side ^ np.int64(lifts_source)
+        node.flow += amount * (2 * (signed(node.is_source) ^ signed(lifts_source)) - 1)
+        other_side = on_source_side ^ signed(lifts_source)
         node.size += moved * (other_side - (1 - other_side) * passed)
-        passed |= np.int64(at == leaving)
+        passed |= signed(at == leaving)
     below, above = (arc[0], arc[1]) if on_source_side else (arc[1], arc[0])
     _hang(tree, below, above, leaving, amount, arc[2], arc[3])
 
 
 @jit
-def pivot(tree: Array, arc: Arc) -> float:
+def pivot(tree: Records, arc: Arc) -> float:
     """Bring `arc` in, whatever that costs. Gives the change of cost."""
     change, amount, _, leaving = evaluate(tree, arc)
     exchange(tree, arc, amount, leaving)
@@ -95,37 +95,37 @@ def pivot(tree: Array, arc: Arc) -> float:
 
 @inline
 def _hang(
-    tree: Array, at: Any, parent: Any, top: Any, flow: int, unit: float, fixed: float
+    tree: Records, at: Any, parent: Any, top: Any, flow: int, unit: float, fixed: float
 ) -> None:
     """Hang the subtree of `top` by its node `at` from `parent`, reversing the links between."""
-    total, size_below = np.int64(tree[top].size), 0
+    total, size_below = signed(tree[top].size), 0
     while True:
         node = tree[at]
         node.parent, parent, following = parent, at, node.parent
         node.flow, flow = flow, node.flow
         node.unit, unit = unit, node.unit
         node.fixed, fixed = fixed, node.fixed
-        node.size, size_below = total - size_below, np.int64(node.size)
+        node.size, size_below = total - size_below, signed(node.size)
         if at == top:
             return
         at = following
 
 
 @jit
-def link(tree: Array, arc: Arc, flow: int) -> None:
+def link(tree: Records, arc: Arc, flow: int) -> None:
     """Join two trees of the forest."""
     below, above = arc[0], arc[1]
     if tree[tree[below].root].size > tree[tree[above].root].size:
         below, above = above, below
     old, new = tree[below].root, tree[above].root
-    _resize_upwards(tree, above, np.int64(tree[old].size))
+    _resize_upwards(tree, above, signed(tree[old].size))
     _hang(tree, below, above, old, flow, arc[2], arc[3])
     for at in range(len(tree)):
         tree[at].root = new if tree[at].root == old else tree[at].root
 
 
 @jit
-def cut_empty(tree: Array, root: Any) -> None:
+def cut_empty(tree: Records, root: Any) -> None:
     """Remove the arcs that carry no flow from the tree of `root`."""
     members, count = np.empty(tree[root].size + 1, np.uint32), 0
     for at in range(len(tree)):
@@ -134,7 +134,7 @@ def cut_empty(tree: Array, root: Any) -> None:
     for at in members[:count]:
         node = tree[at]
         if node.flow == 0 and node.parent != at:
-            _resize_upwards(tree, node.parent, -np.int64(node.size))
+            _resize_upwards(tree, node.parent, -signed(node.size))
             node.parent = at
     for at in members[:count]:
         top = at
@@ -144,7 +144,7 @@ def cut_empty(tree: Array, root: Any) -> None:
 
 
 @inline
-def _resize_upwards(tree: Array, at: Any, change: Any) -> None:
+def _resize_upwards(tree: Records, at: Any, change: Any) -> None:
     tree[at].size += change
     while tree[at].parent != at:
         at = tree[at].parent
@@ -152,7 +152,7 @@ def _resize_upwards(tree: Array, at: Any, change: Any) -> None:
 
 
 @jit
-def clear(tree: Array, sources: int) -> None:
+def clear(tree: Records, sources: int) -> None:
     for at in range(len(tree)):
         node = tree[at]
         node.parent = node.root = at
@@ -161,24 +161,24 @@ def clear(tree: Array, sources: int) -> None:
 
 
 @jit
-def connect(tree: Array, ranked: Array) -> None:
+def connect(tree: Records, ranked: Array) -> None:
     """Make the forest one tree, with the most promising arcs that join it, empty."""
     for index in range(len(ranked)):
         if tree[tree[0].root].size == len(tree):
             return
         arc = ranked[index]
         if tree[arc.source].root != tree[arc.sink].root:
-            link(tree, as_arc(arc), np.int64(0))
+            link(tree, as_arc(arc), signed(0))
 
 
 @jit
-def copy(tree: Array, into: Array) -> None:
+def copy(tree: Records, into: Records) -> None:
     for at in range(len(tree)):
         into[at] = tree[at]
 
 
 @jit
-def cost_of(tree: Array) -> float:
+def cost_of(tree: Records) -> float:
     cost = 0.0
     for at in range(len(tree)):
         node = tree[at]
@@ -186,7 +186,7 @@ def cost_of(tree: Array) -> float:
     return cost
 
 
-def flows_of(tree: Array) -> Array:
+def flows_of(tree: Records) -> Array:
     """Rows of [source, sink, amount] for every arc of the tree, the empty ones too."""
     at = (tree["parent"] != np.arange(len(tree))).nonzero()[0]
     source, sink = np.sort([at, tree["parent"][at]], 0)

@@ -129,9 +129,9 @@ def test_annealing_beats_the_other_baselines_on_equal_work():
     assert all(0 < rival.mean < found.mean for rival in found.baselines.values())
 
 
-def seen(progress=0.0, above_stored=0.0, stale=0.5):
+def seen(progress=0.0, above_stored=0.0):
     obs = np.zeros(observation.SIZE)
-    obs[[observation.PROGRESS, observation.SPAN, observation.STALE]] = progress, 0.1, stale
+    obs[[observation.PROGRESS, observation.SPAN]] = progress, 0.1
     obs[[observation.ABOVE_BEST, observation.STORED_ABOVE_BEST]] = np.arcsinh([1 + above_stored, 1])
     return obs
 

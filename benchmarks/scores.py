@@ -22,6 +22,7 @@ FIRST_UNUSED_SEED = {
     ("presets", "a2c", "Acrobot-v1"): 3,
     ("presets", "ddpg", "Acrobot-v1"): 6,
     ("presets", "dqn", "Acrobot-v1"): 3,
+    ("load-balance", "dqn", LOAD_BALANCE): 3,
     ("presets", "rainbow", "Acrobot-v1"): 3,
     ("presets", "parametric-dqn", "Acrobot-v1"): 3,
 }

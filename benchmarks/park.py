@@ -6,6 +6,8 @@ cache/webcachesim_test.tr and spark/tpch.npz. Finished runs are kept in `--out` 
 
 import argparse
 import json
+import os
+import shutil
 import tempfile
 import time
 from dataclasses import dataclass, field
@@ -28,7 +30,6 @@ SPEEDS: list[tuple[str, Options]] = [
     ("simple_queue", {}),
     ("switch_scheduling", {}),
     ("spark_sim", {}),
-    ("spark_sim", {"rows": "jobs"}),
     ("spark_sim", {"traces": TPCH}),
 ]
 
@@ -123,12 +124,17 @@ def print_speeds(names: list[str], data: Path | None) -> None:
         print(f"Reading a cache trace of {lines:,} lines: {reading_seconds(lines):.2f} s")
 
 
+def cpu_seconds() -> float:
+    return sum(os.times()[:4])  # the compiler's processes included
+
+
 def trained(row: Row, options: Options, seed: int, out: Path) -> Path:
     folder = out / f"{row.name}-{row.trained_on.replace(' ', '-')}-{seed}"
     if not (record := folder / "cpu.json").exists():
-        began = time.process_time()
+        shutil.rmtree(folder, ignore_errors=True)  # an interrupted run could not be timed
+        began = cpu_seconds()
         rlplug.train("ppo", f"park:{row.name}", seed=seed, options=options, out=folder)
-        record.write_text(json.dumps(time.process_time() - began))
+        record.write_text(json.dumps(cpu_seconds() - began))
     return folder
 
 
@@ -163,7 +169,7 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path)
     parser.add_argument("--seeds", type=int, default=3, help="how many training seeds, from 0")
     parser.add_argument("--out", type=Path, default=Path("runs/park"))
-    asked = parser.parse_args()
+    asked = parser.parse_intermixed_args()
     if asked.table == "speeds":
         print_speeds(asked.names, asked.data)
     else:

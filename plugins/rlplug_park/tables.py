@@ -19,6 +19,8 @@ Row = tuple[int, list[str]]  # a line's number and fields
 _LARGEST = 1e15  # sums of such numbers stay finite, and whole ones exact
 _LONGEST_LINE = 100_000
 _SPACED_DECIMAL_COMMAS = re.compile(r"\d+(,\d+)?( +\d+(,\d+)?)+")
+# A spreadsheet's errors, such as #N/A and #DIV/0!, are bad numbers and not comments.
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]$)")
 _NUMERAL = re.compile(r"[-+]?([\d.,]+(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 
@@ -37,7 +39,7 @@ def read_table(path: Path, columns: Sequence[Column]) -> tuple[list[Array], Arra
     values = [array.array("Q" if column.whole else "d") for column in columns]
     lines = array.array("q")
     rows = _rows(path)
-    header, first = _skip_preamble(path, rows, len(columns))
+    header, first = _skip_preamble(path, rows, columns)
     places, width = _places(path, header, columns, len(first[1]))
     needed = max(places) + 1
     for line, fields in itertools.chain([first], rows):
@@ -72,7 +74,7 @@ def _rows(path: Path) -> Iterator[Row]:
             if len(text) > _LONGEST_LINE:
                 raise UsageError(f"{path}, line {line}: this is too long for one row of a trace.")
             fields = _split(text.strip())
-            if fields and not fields[0].startswith("#"):
+            if fields and not _COMMENT.match(fields[0]):
                 yield line, fields
 
 
@@ -90,12 +92,15 @@ def _split(text: str) -> list[str]:
     return fields
 
 
-def _skip_preamble(path: Path, rows: Iterator[Row], width: int) -> tuple[Row, Row]:
+def _skip_preamble(path: Path, rows: Iterator[Row], columns: Sequence[Column]) -> tuple[Row, Row]:
     """The last line of words, and the first of data. A mistyped row must not pass for a title."""
     header: Row = (0, [])
+    named = False
     for line, fields in rows:
         numeric = [bool(_NUMERAL.fullmatch(field)) for field in fields]
-        if numeric[0] or (any(numeric) and len(fields) == width):
+        named_before, named = named, all(_matches(fields, columns))
+        under_header = named_before and not named and len(fields) == len(header[1])
+        if numeric[0] or under_header or (any(numeric) and len(fields) == len(columns)):
             return header, (line, fields)
         header = line, fields
     raise UsageError(f"{path}, line {header[0] + 1}: the file ends before any row of numbers.")
@@ -108,13 +113,7 @@ def _places(
     line, titles = header
     if given == len(columns) < len(titles):  # spaces may have cut "Time (s)" in two
         titles = re.sub(r"\n(?=[(\[])", " ", "\n".join(titles)).split("\n")
-    # Only its letter case tells megabytes from megabits.
-    spelled = [re.sub("MB(?=/|ps)", "megabyte", title).lower() for title in titles]
-    headings = [" ".join(re.findall("[a-z]+", title)) for title in spelled]
-    matches = [
-        [place for place, heading in enumerate(headings) if re.search(column.heading, heading)]
-        for column in columns
-    ]
+    matches = _matches(titles, columns)
     places = [found[0] for found in matches if len(found) == 1]
     if len(set(places)) < len(columns) or max(places) >= given:
         places = list(range(len(columns)))
@@ -127,11 +126,24 @@ def _places(
                     f"Put the columns in the order {', '.join(each.name for each in columns)}."
                 )
     for column, place in zip(columns, places, strict=True):
-        if re.search(column.other_units, headings[place]):
+        if re.search(column.other_units, _words(titles[place])):
             raise UsageError(
                 f"{path}, line {line}: convert {titles[place]!r}, as it must be the {column.name}."
             )
     return places, len(titles)
+
+
+def _matches(titles: list[str], columns: Sequence[Column]) -> list[list[int]]:
+    """For each column, the places of the titles that could stand for it."""
+    return [
+        [place for place, title in enumerate(titles) if re.search(column.heading, _words(title))]
+        for column in columns
+    ]
+
+
+def _words(title: str) -> str:
+    # Only its letter case tells megabytes from megabits.
+    return " ".join(re.findall("[a-z]+", re.sub("MB(?=/|ps)", "megabyte", title).lower()))
 
 
 def _number(text: str, whole: bool) -> float:

@@ -12,7 +12,7 @@ _AT_ONCE = 8  # arcs that each source and each sink brings into the LP in a roun
 
 
 class Relaxation(NamedTuple):
-    value: float
+    bound: float  # its value, less whatever HiGHS's tolerances may have left unsaved
     flows: Array  # rows of [source, sink, amount], free of cycles
     reduced: Array  # [sources, sinks], reduced costs
 
@@ -33,12 +33,18 @@ def relax(supply: Array, demand: Array, cost: Array) -> Relaxation:
             continue
         prices = result.eqlin.marginals * scale
         reduced = cost - prices[: len(supply), None] - prices[len(supply) :]
-        wanted = (reduced < -1e-9 * scale) & ~included
-        if not wanted.any():
-            flows = np.stack([source, sink, np.round(result.x).astype(np.int64)], 1)
-            value = float(flows[:, 2] @ cost[included])
-            return Relaxation(value, flows[flows[:, 2] > 0], reduced)
-        included = included | (wanted & _cheapest(np.where(wanted, reduced, np.inf)))
+        cheaper = reduced < -1e-9 * scale
+        if (wanted := cheaper & ~included).any():
+            included = included | (wanted & _cheapest(np.where(wanted, reduced, np.inf)))
+            continue
+        flows = np.stack([source, sink, np.round(result.x).astype(np.int64)], 1)
+        value = float(flows[:, 2] @ cost[included])
+        if not 0 < (mean := value / demand.sum()) < scale / 100:
+            unsaved = float(np.where(cheaper, -reduced, 0).max(0) @ demand)
+            return Relaxation(max(value - unsaved, 0.0), flows[flows[:, 2] > 0], reduced)
+        # Prohibitive costs set the scale, so HiGHS took the others for 0. An arc that is dearer
+        # than this whole flow stays empty however dear it is.
+        scale, cost = mean, np.where(allowed, np.minimum(cost, 2 * value), np.inf)
 
 
 def _solve(supply: Array, demand: Array, source: Array, sink: Array, cost: Array) -> Any:

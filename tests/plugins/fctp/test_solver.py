@@ -5,10 +5,12 @@ import attrs
 import numpy as np
 import pytest
 from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from rlplug import UsageError
 from rlplug_fctp import formats
-from rlplug_fctp.instance import generate
+from rlplug_fctp.instance import Instance, generate
+from rlplug_fctp.search.operators import OPERATORS
 from rlplug_fctp.solver import Solver
 from tests.plugins.fctp import cases
 from tests.plugins.fctp.cases import SMALL, checked_cost, instances, optimum, step_clock
@@ -51,6 +53,33 @@ def test_prohibitive_costs_act_as_forbidden_arcs():
     dear = solve(attrs.evolve(made, unit=np.where(barred, 1e15, made.unit)), 300)
     forbidden = attrs.evolve(made, fixed=np.where(barred, np.inf, made.fixed))
     assert dear.cost == pytest.approx(optimum(forbidden))
+
+
+@pytest.mark.parametrize("matrix", ["unit", "fixed"])
+@pytest.mark.parametrize("prohibitive", [1e6, 1e9, 1e12, 1e15])
+def test_the_bound_holds_when_most_costs_are_prohibitive(matrix, prohibitive):
+    made = generate("D", 0, 12, 15)
+    allowed = np.random.default_rng(0).random((12, 15)) < 0.15
+    source, sink, _ = solve(made, 1).flows.T
+    allowed[source, sink] = True
+    dear = attrs.evolve(made, **{matrix: np.where(allowed, getattr(made, matrix), prohibitive)})
+    forbidden = attrs.evolve(made, fixed=np.where(allowed, made.fixed, np.inf))
+    solution = solve(dear, 300)
+    assert solution.lower_bound == pytest.approx(optimum(forbidden, relaxed=True))
+    assert solution.cost == pytest.approx(optimum(forbidden))
+
+
+@settings(max_examples=60)
+@given(st.integers(0, 2**32))
+def test_no_plan_beats_the_bound_however_widely_the_numbers_range(seed):
+    rng = np.random.default_rng(seed)
+    supply, demand = (10 ** rng.uniform(0, 8, (2, 6))).astype(int)
+    supply[0] = max(supply[0], demand.sum())
+    instance = Instance("wide", supply, demand, *10 ** rng.uniform(-3, 15, (2, 6, 6)))
+    episode = cases.episode_of(instance)
+    for action in range(OPERATORS):
+        episode.step(action)
+    assert episode.problem.lower_bound <= checked_cost(instance, episode.best_plan()) * (1 + 1e-9)
 
 
 @pytest.mark.parametrize("allowed", [[[1, 1, 1], [1, 1, 0]], [[0, 0, 0], [0, 0, 0]]])

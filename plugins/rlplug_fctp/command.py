@@ -35,6 +35,10 @@ def fctp() -> None:
 def solve(
     files: Annotated[list[Path], Argument(metavar="FILE...", help="Instance files.")],
     seconds: Annotated[float, Option(help="Time for each file.")] = 10.0,
+    budget: Annotated[
+        int | None,
+        Option(min=1, max=10**13, help="Pivot evaluations in place of --seconds, to repeat a run."),
+    ] = None,
     seed: Annotated[int, Option(min=0, help="Seed of the search.")] = 0,
     policy: Annotated[
         str, Option(metavar="RUN|NAME", help="A run folder, or anneal, irnls, cmcs or random.")
@@ -70,16 +74,12 @@ def solve(
     with _noting_interrupt() as interrupted:
         for file, problem in zip(files, instances, strict=True):
             with _progress(problem.name, interrupted) as watch:
-                solution = solver.solve(problem, allowed, seed, watch=watch)
+                solution = solver.solve(problem, allowed, seed, budget=budget, watch=watch)
             allowed = seconds
             records.append(record := reports.as_record(solution, known.of(file) if known else None))
             if known and "best_known" not in record:
                 typer.echo(f"{best_known} has no value for {file.stem}.", err=True)
-            if not (as_json or out):
-                typer.echo(reports.plans_as_csv([record]), nl=False)
-            typer.echo(json.dumps(record) if as_json else _summary(record))
-            if out:
-                reports.write_plans(out, records)
+            _deliver(records, out, as_json)
             if interrupted.is_set():
                 break
     if left := len(files) - len(records):
@@ -108,18 +108,33 @@ def generate(
     reports.write_whole(out, formats.as_glover(made))
 
 
+def _deliver(records: Sequence[dict[str, Any]], out: Path | None, as_json: bool) -> None:
+    """Save first, as stdout may be closed. A plan that is not saved is printed."""
+    record, saved = records[-1], False
+    try:
+        if out:
+            reports.write_plans(out, records)
+            saved = True
+    finally:
+        if not (as_json or saved):
+            typer.echo(reports.plans_as_csv([record]), nl=False)
+        typer.echo(json.dumps(record) if as_json else _summary(record))
+
+
 def _check_writable(out: Path, inputs: Sequence[Path]) -> None:
     """Fail now, and not after the search."""
     if os.path.exists(out):
         if not out.is_file():
             raise UsageError(f"--out must be a plain file, and {out} is not.")
+        if not os.access(out, os.W_OK):
+            raise UsageError(f"Cannot write {out}: it is read-only.")
         if any(os.path.exists(path) and out.samefile(path) for path in inputs):
             raise UsageError(f"--out would overwrite the input {out}. Name another file.")
-        # `--out *.fctp` makes the first instance the output.
-        if out.suffix.lower() in (".fctp", ".dat"):
+        # `--out *.txt` makes the first instance the output.
+        if out.suffix.lower() in (".fctp", ".dat") or formats.looks_like_instance(out):
             raise UsageError(f"--out would overwrite the instance {out}. Name another file.")
-    folder = out.resolve().parent
-    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+    folder = Path(os.path.realpath(out)).parent
+    if not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
         raise UsageError(f"Cannot write {out}: its folder is missing or read-only.")
 
 

@@ -1,10 +1,12 @@
 """Instance files in the Glover, Agarwal and Roberti layouts: numbers split by any white space."""
 
 import collections
+import contextlib
+import io
 import itertools
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TextIO
 
 import numpy as np
 
@@ -18,19 +20,31 @@ _MAX_QUANTITY, _MAX_COST, _MAX_BYTES = 1e9, 1e15, 2**26
 
 
 def read(path: Path, format: Format = "auto", name: str | None = None) -> Instance:
+    with lines_of(path) as lines:
+        return _parse(_numbers(lines), _layout(path, format), name or path.stem, format == "auto")
+
+
+@contextlib.contextmanager
+def lines_of(path: Path) -> Iterator[Iterable[str]]:
+    """Any fault in reading or parsing them is reported with the file's name."""
     try:
-        if path.stat().st_size > _MAX_BYTES:
+        with path.open("rb") as file:
+            content = file.read(_MAX_BYTES + 1)  # a pipe has no size to ask for
+        if len(content) > _MAX_BYTES:
             raise UsageError(f"It is larger than the limit of {_MAX_BYTES >> 20} MiB.")
-        with path.open(encoding="utf-8-sig") as file:
-            return _parse(
-                _numbers(file), _layout(path, format), name or path.stem, format == "auto"
-            )
+        yield io.TextIOWrapper(io.BytesIO(content), "utf-8-sig")
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise UsageError(f"Cannot read {path}. It is not UTF-8 or ASCII text.") from None
     except UsageError as error:
         raise UsageError(f"Cannot read {path}. {error}") from None
+
+
+def looks_like_instance(path: Path) -> bool:
+    """Whether it starts with two whole numbers, as every format does."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return bool(re.match(r"\s*\d+(\.0*)?\s+\d", file.read(1024)))
 
 
 def names_of(paths: Sequence[Path]) -> list[str]:
@@ -53,8 +67,8 @@ def _layout(path: Path, format: Format) -> Format:
     return SUFFIXES[path.suffix.lower()] if format == "auto" else format
 
 
-def _numbers(file: TextIO) -> Iterator[float]:
-    for line, text in enumerate(file, 1):
+def _numbers(lines: Iterable[str]) -> Iterator[float]:
+    for line, text in enumerate(lines, 1):
         for word in text.split():
             try:
                 yield float(word)
@@ -83,7 +97,7 @@ def _parse(numbers: Iterator[float], layout: Format, name: str, by_suffix: bool)
         raise UsageError(f"It has more numbers than a {m}x{n} instance in the {layout} format.")
     unit, fixed = matrices["unit cost"], matrices["fixed charge"]
     # Any text file may end in .txt, and reading a Glover file as one would solve another problem.
-    if by_suffix and layout == "agarwal" and 0 < 10 * np.median(fixed) < np.median(unit):
+    if by_suffix and layout == "agarwal" and 10 * np.median(fixed) < np.median(unit):
         raise UsageError(
             "A .txt file gives fixed charges first, but here the first matrix is far smaller "
             "than the second. Name its format: glover (unit costs first) or agarwal."

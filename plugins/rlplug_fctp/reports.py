@@ -5,14 +5,17 @@ import io
 import json
 import math
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from rlplug import RunError, UsageError
+from rlplug_fctp.formats import lines_of
 from rlplug_fctp.solver import Solution
 
 _COLUMNS = "instance", "best_known"
+_MAYBE_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
 
 
 def gap(cost: float, reference: float) -> float | None:
@@ -38,25 +41,28 @@ class BestKnown:
     """The columns `instance` and `best_known` of a CSV file."""
 
     def __init__(self, path: Path) -> None:
-        try:
-            lines = path.read_text("utf-8-sig").splitlines()
-            self._values = _parse(lines)
-        except OSError as error:
-            raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
-        except (UnicodeDecodeError, csv.Error):
-            raise UsageError(f"Cannot read {path}. It is not a CSV file in UTF-8.") from None
-        except UsageError as error:
-            raise UsageError(f"Cannot read {path}. {error}") from None
+        with lines_of(path) as lines:
+            try:
+                self._values = _parse(iter(lines))
+            except csv.Error:
+                raise UsageError("It is not a CSV file.") from None
 
     def of(self, file: Path) -> float | None:
-        """A row may name the file with or without its suffix."""
-        return self._values.get(file.name.lower(), self._values.get(file.stem.lower()))
+        """A row may give the file's path, or its name with or without the suffix."""
+        names = map(str.lower, (file.as_posix(), file.name, file.stem))
+        return next((self._values[name] for name in names if name in self._values), None)
 
 
-def _parse(lines: Sequence[str]) -> dict[str, float]:
-    start, delimiter, columns = _header(lines)
+def _parse(lines: Iterator[str]) -> dict[str, float]:
+    start, delimiter, header = _header(lines)
+    columns = [header.index(column) for column in _COLUMNS]
     values: dict[str, float] = {}
-    for number, row in enumerate(csv.reader(lines[start:], delimiter=delimiter), start + 1):
+    doubt, has_decimals = None, False
+    for number, row in enumerate(csv.reader(lines, delimiter=delimiter), start + 1):
+        if any(map(str.strip, row[len(header) :])):
+            raise UsageError(
+                f"Line {number} has more cells than the header. Write a cost as 52903 or 52903.5."
+            )
         name, text = (row[at].strip() if at < len(row) else "" for at in columns)
         if not (name and text):
             continue
@@ -68,17 +74,27 @@ def _parse(lines: Sequence[str]) -> dict[str, float]:
             raise UsageError(f"Line {number} has {text!r}, not a cost such as 52903 or 52903.5.")
         if values.setdefault(name.lower(), value) != value:
             raise UsageError(f"Line {number} gives {name!r} a second, different value.")
+        if _MAYBE_THOUSANDS.fullmatch(text):
+            doubt = doubt or (number, text)
+        elif "." in text:
+            has_decimals = True
+    if doubt and not has_decimals:
+        number, text = doubt
+        raise UsageError(
+            f"Line {number} has {text!r}, whose point may mark thousands or decimals. "
+            f"Write {text.replace('.', '')} or {text}0."
+        )
     return values
 
 
-def _header(lines: Sequence[str]) -> tuple[int, str, list[int]]:
-    """The header's line number and delimiter, and the places of the two columns."""
+def _header(lines: Iterable[str]) -> tuple[int, str, list[str]]:
+    """The header's line number, delimiter and names."""
     for number, line in enumerate(lines, 1):
         for delimiter in ",;\t":
             cells = next(csv.reader([line.replace("-", "_")], delimiter=delimiter), [])
             names = ["_".join(cell.lower().split()) for cell in cells]
             if set(_COLUMNS) <= set(names):
-                return number, delimiter, [names.index(column) for column in _COLUMNS]
+                return number, delimiter, names
     raise UsageError("It needs a header with the columns instance and best_known.")
 
 
@@ -101,7 +117,7 @@ def write_plans(path: Path, records: Sequence[dict[str, Any]]) -> None:
 
 def write_whole(path: Path, text: str) -> None:
     """A kill leaves the old file or the new one, never a part."""
-    path = path.resolve()
+    path = Path(os.path.realpath(path))
     draft = path.with_name(f".{os.getpid()}.draft")
     try:
         with draft.open("w", encoding="utf-8", errors="surrogateescape") as file:

@@ -53,22 +53,27 @@ class Solver:
         seconds: float = 10.0,
         seed: int = 0,
         *,
+        budget: int | None = None,
         clock: Callable[[], float] = time.monotonic,
         watch: Callable[[float, float], bool] = lambda share, cost: True,
     ) -> Solution:
-        """`watch` gets the share of the time used and the best cost. It gives False to stop."""
+        """A `budget` of pivot evaluations replaces `seconds`, so that a seed fixes the result.
+
+        `watch` gets the share of either that is used, and the best cost. It gives False to stop.
+        """
         obs = np.zeros(observation.SIZE, np.float32)
         started = clock()
         problem = Problem(instance, self._options.kick_weights)
-        episode = Episode(problem, seed, self._options.budget, obs)
+        episode = Episode(problem, seed, budget or self._options.budget, obs)
         search, began = self._search(obs, random.Random(seed)), clock()
         action, proven = next(search), problem.lower_bound + problem.network.tolerance
         while (best := float(episode.tally["best"])) > proven:
-            now = clock()
-            if now >= started + seconds or not watch((now - started) / seconds, best):
+            used = episode.tally["work"] / budget if budget else (clock() - started) / seconds
+            if used >= 1 or not watch(used, best):
                 break
             episode.step(int(action))
-            episode.pace((clock() - began) / (started + seconds - began))
+            if not budget:
+                episode.pace((clock() - began) / (started + seconds - began))
             action = search.send(obs)
         # A search that was cut short may have met its best in passing.
         episode.step(int(Operator.LOAD_BEST))

@@ -1,13 +1,16 @@
+import contextlib
 import json
+import os
 import signal
 import subprocess
 import sys
 
 import pytest
+import typer
 
 from rlplug_fctp import formats
 from rlplug_fctp.episode import Episode
-from tests.plugins.fctp.cases import GLOVER, ROBERTI, SMALL_COST, SMALL_PLAN, checked_cost
+from tests.plugins.fctp.cases import AGARWAL, GLOVER, ROBERTI, SMALL_COST, SMALL_PLAN, checked_cost
 from tests.support import training
 
 QUICK = "--seconds 0.05"
@@ -18,6 +21,7 @@ PLAN_CSV = "instance,source,sink,amount\na,0,0,10\na,1,1,5\na,1,2,15\n"
 def instance_files(workdir):
     (workdir / "a.fctp").write_text(GLOVER)
     (workdir / "b.dat").write_text(ROBERTI)
+    (workdir / "first.txt").write_text(AGARWAL)
 
 
 def test_it_prints_the_plan_then_cost_bound_and_gap(cli):
@@ -48,12 +52,40 @@ def test_out_holds_every_plan_and_names_stay_text(cli, workdir):
     assert (workdir / "plans.csv").read_text().startswith(PLAN_CSV + "'=[red]x,0,0,10\n")
 
 
+def test_out_replaces_earlier_plans_unless_they_are_read_only(cli, workdir, monkeypatch):
+    cli(f"fctp solve b.dat {QUICK} --out plan.txt")
+    cli(f"fctp solve a.fctp {QUICK} --out plan.txt")
+    # The superuser may write anything, so a mode would not do.
+    monkeypatch.setattr(os, "access", lambda path, mode: mode == os.R_OK or os.path.isdir(path))
+    assert "it is read-only" in cli(f"fctp solve b.dat {QUICK} --out plan.txt").err
+    assert (workdir / "plan.txt").read_text() == PLAN_CSV
+
+
+def test_a_plan_that_cannot_be_saved_is_printed(cli):
+    code, out, err = cli(f"fctp solve a.fctp {QUICK} --out {'x' * 300}.csv")
+    assert code == 1
+    assert "Cannot write" in err
+    assert out.startswith(PLAN_CSV)
+
+
+def test_the_plan_is_saved_though_stdout_is_closed(cli, workdir, monkeypatch):
+    def echo(text, err=False):
+        if not err:
+            raise BrokenPipeError
+
+    monkeypatch.setattr(typer, "echo", echo)
+    with contextlib.suppress(BrokenPipeError):
+        cli(f"fctp solve a.fctp {QUICK} --out plan.csv")
+    assert (workdir / "plan.csv").read_text() == PLAN_CSV
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
         ("solve a.fctp missing.fctp", "Cannot read missing.fctp: No such file"),
         ("solve a.fctp --out ./a.fctp", "would overwrite the input"),
         ("solve a.fctp --out b.dat", "would overwrite the instance"),
+        ("solve --out first.txt a.fctp", "would overwrite the instance"),
         ("solve a.fctp --out .", "must be a plain file"),
         ("solve a.fctp --out nowhere/plan.csv", "folder is missing"),
         ("solve a.fctp --seconds nan", "--seconds must be above 0"),
@@ -74,14 +106,17 @@ def test_a_mistake_is_refused_before_anything_is_done(cli, workdir, arguments, c
     assert training.files_in(workdir) == before
 
 
-@pytest.mark.parametrize("policy", ["random", "irnls", "cmcs", "all", "classic"])
-def test_any_policy_gives_a_feasible_plan(cli, workdir, policy):
+@pytest.mark.parametrize("policy", ["anneal", "random", "irnls", "cmcs", "all", "classic"])
+def test_any_policy_gives_a_feasible_plan_which_a_budget_repeats(cli, workdir, policy):
     if policy in ("all", "classic"):
         options = {"sources": 4, "sinks": 4, "budget": 4000, "operators": policy}
         training.train("ppo", "fctp:sun", policy, options=options)
     cli("fctp generate h.fctp --type h --sources 10 --sinks 20")
     found = json.loads(cli(f"fctp solve h.fctp --seconds 0.2 --json --policy {policy}").out)
     assert checked_cost(formats.read(workdir / "h.fctp"), found["flows"]) == found["cost"]
+    cli("fctp generate large.fctp --type h")
+    command = f"fctp solve large.fctp --budget 300000 --json --policy {policy} --seed"
+    assert cli(f"{command} 1").out == cli(f"{command} 1").out != cli(f"{command} 2").out
 
 
 def test_a_policy_of_another_environment_is_refused(cli):

@@ -1,3 +1,6 @@
+import os
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -5,6 +8,7 @@ from rlplug import UsageError
 from rlplug_fctp import formats
 from rlplug_fctp.instance import generate
 from rlplug_fctp.problem import Problem
+from rlplug_fctp.reports import BestKnown
 from tests.plugins.fctp.cases import AGARWAL, GLOVER, PUBLISHED, ROBERTI, SMALL, needs_published
 
 FILES = {"a.FCTP": GLOVER, "a.txt": AGARWAL, "a.dat": ROBERTI}
@@ -70,6 +74,7 @@ def test_an_absent_record_is_a_forbidden_arc(tmp_path):
         ("a.fctp", GLOVER.encode("utf-16"), "not UTF-8"),
         ("a.csv", GLOVER, "name its format"),
         ("a.txt", GLOVER.replace("30\n40 50", "300\n400 500"), "first matrix is far smaller"),
+        ("a.txt", GLOVER.replace("1 2 3\n4 5 6", "0 0 0\n0 0 0"), "first matrix is far smaller"),
         ("a.dat", ROBERTI.replace("1 2 6", "2 2 6"), "sources are counted from 0 to 1"),
         ("a.dat", ROBERTI.replace("1 2 6", "1 1 6"), "source 1 to sink 1 more than once"),
     ],
@@ -77,6 +82,16 @@ def test_an_absent_record_is_a_forbidden_arc(tmp_path):
 def test_a_bad_file_is_refused_with_the_cause(tmp_path, name, text, cause):
     with pytest.raises(UsageError, match=f"Cannot read .*{name}.*{cause}"):
         read(tmp_path, name, text)
+
+
+@pytest.mark.parametrize("reader", [formats.read, BestKnown])
+def test_a_stream_is_held_to_the_size_limit(monkeypatch, reader):
+    monkeypatch.setattr(formats, "_MAX_BYTES", 20)
+    out, into = os.pipe()
+    os.write(into, GLOVER.encode())
+    os.close(into)
+    with os.fdopen(out), pytest.raises(UsageError, match="larger than the limit"):
+        reader(Path(f"/dev/fd/{out}"))
 
 
 def test_generated_types_share_a_network_and_survive_a_file(tmp_path):

@@ -8,7 +8,7 @@ import gymnasium
 import numpy as np
 
 from rlplug.envs.spaces import Array
-from rlplug.envs.spec import Spec
+from rlplug.envs.spec import FIRST_TRAINING_SEED, Spec
 
 __all__ = ["Array", "Simulator", "SimulatorEnv"]
 
@@ -78,7 +78,8 @@ class SimulatorEnv(gymnasium.Env[Any, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        seed = int(self.np_random.integers(2**31)) if seed is None else seed
+        if seed is None:  # lower seeds are for evaluation, and may play its own traces
+            seed = int(self.np_random.integers(FIRST_TRAINING_SEED, 2**31))
         if options:
             self.simulator.reset_with(0, seed, options)
         else:

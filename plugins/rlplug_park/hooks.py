@@ -9,7 +9,7 @@ from rlplug import Settings, hookimpl
 from rlplug.envs import SimulatorEnv, Spec
 
 if TYPE_CHECKING:
-    from rlplug.kit import Networks
+    from rlplug.kit import Networks, Run
 
 
 @hookimpl
@@ -29,7 +29,7 @@ def make_baseline(name: str, baseline: str, options: Any) -> Callable[..., Any]:
 
 
 @hookimpl
-def build_networks(spec: Spec, settings: Settings) -> "Networks | None":
+def build_networks(spec: Spec, settings: Settings, run: "Run") -> "Networks | None":
     from rlplug_park.networks import shared_weights  # torch, which `make_env` does not need
 
-    return shared_weights(spec, settings)
+    return shared_weights(spec, settings, run)

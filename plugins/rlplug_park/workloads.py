@@ -4,6 +4,7 @@ import functools
 import gzip
 import hashlib
 import json
+import os
 import zlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -19,6 +20,7 @@ T = TypeVar("T")
 Synthesize = Callable[[np.random.RandomState], list[T]]
 
 _MOST_BYTES = 2**31
+_MOST_STATE = 2**33
 
 
 class Workload(Generic[T]):
@@ -31,6 +33,8 @@ class Workload(Generic[T]):
         read: Callable[[Path], T],
         synthesize: Synthesize[T],
     ) -> None:
+        if training and evaluation and _same_files(training, evaluation):
+            evaluation = None
         first = _files(training, read) if training else _synthetic(synthesize, 1)
         self.label = f"the traces in {training}" if training else "a synthetic workload"
         if evaluation:
@@ -78,6 +82,15 @@ def require_known(options: Mapping[str, Any], *known: str) -> None:
         raise unknown("reset option", name, known)
 
 
+def require_room(count: int, each: int, advice: str) -> None:
+    """Refuse `count` environments of `each` bytes before they take all of a machine's memory."""
+    if count * each > _MOST_STATE:
+        raise UsageError(
+            f"A batch of {count:,} would take {count * each / 2**30:,.1f} GiB, above the limit "
+            f"of {_MOST_STATE // 2**30} GiB. Lower num_envs and eval_episodes, or {advice}."
+        )
+
+
 def read_file(path: Path, read: Callable[[Path], T]) -> T:
     """What `read` makes of a file. Environments share the result, so none may change it."""
     try:
@@ -107,13 +120,28 @@ def read_records(path: Path) -> list[Any]:
     return records
 
 
+def _same_files(training: Location, evaluation: Location) -> bool:
+    """They must be all the same or all different, or a score would pass for a held-out one."""
+    first, second = ({os.path.realpath(p) for p in _paths(at)} for at in (training, evaluation))
+    if first != second and (shared := first & second):
+        raise UsageError(
+            f"{min(shared)} is among the traces for training, and also in eval_traces. "
+            "Keep them in separate folders."
+        )
+    return first == second
+
+
 def _files(location: Location, read: Callable[[Path], T]) -> dict[str, T]:
+    return {path.name: read_file(path, read) for path in _paths(location)}
+
+
+def _paths(location: Location) -> list[Path]:
     paths = [root := Path(str(location))]
     if root.is_dir():
         paths = sorted(p for p in root.iterdir() if p.is_file() and not p.name.startswith("."))
         if not paths:
             raise UsageError(f"The folder {root} holds no trace files.")
-    return {path.name: read_file(path, read) for path in paths}
+    return paths
 
 
 # A run makes several batches: for a first look, for training and for each kind of evaluation.

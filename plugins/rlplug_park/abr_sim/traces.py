@@ -72,12 +72,27 @@ def _trace(time: Array, mbps: Array) -> Array:
 
 
 def _read_video(path: Path) -> Array:
-    if path.suffix.lower() != ".npy":
-        columns, lines = read_table(path, [Column(f"size at {rate} Mbit/s") for rate in BITRATES])
-        sizes = np.column_stack(columns)
-        for line in lines[(sizes < 1).any(1)]:
-            raise UsageError(f"{path}, line {line}: a chunk must have at least 1 byte.")
-        return sizes
+    sizes = _video_array(path) if path.suffix.lower() == ".npy" else _video_rows(path)
+    if (np.diff(sizes.sum(0)) < 0).any():
+        raise UsageError(
+            f"{path}: the sizes must go from the lowest bitrate to the highest, but their means "
+            f"are {', '.join(f'{mean:.0f}' for mean in sizes.mean(0))}."
+        )
+    return sizes
+
+
+def _video_rows(path: Path) -> Array:
+    columns, lines = read_table(path, [Column(f"size at {rate} Mbit/s") for rate in BITRATES])
+    sizes = np.column_stack(columns)
+    # A header of the bitrates, in Mbit/s, kbit/s or bit/s, looks like a row.
+    if len(sizes) > 1 and any(np.allclose(sizes[0] / unit, BITRATES) for unit in (1, 1e3, 1e6)):
+        sizes, lines = sizes[1:], lines[1:]
+    for line in lines[(sizes < 1).any(1)]:
+        raise UsageError(f"{path}, line {line}: a chunk must have at least 1 byte.")
+    return sizes
+
+
+def _video_array(path: Path) -> Array:
     try:
         sizes = np.ascontiguousarray(np.load(path).T, np.float64)
     except (ValueError, EOFError, AttributeError, TypeError):

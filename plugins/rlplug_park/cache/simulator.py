@@ -7,10 +7,11 @@ import numba
 import numpy as np
 from gymnasium import spaces
 
+from rlplug import UsageError
 from rlplug.envs import FIRST_SELECTION_SEED, Array, Spec
 from rlplug_park import draws, heap
 from rlplug_park.cache import Options, traces
-from rlplug_park.workloads import TraceSimulator, Workload, require_known
+from rlplug_park.workloads import TraceSimulator, Workload, require_known, require_room
 
 _NEVER = -1
 _HIGH = 1e15  # the same for every trace, so that a policy can move between them
@@ -48,11 +49,19 @@ class Batch(TraceSimulator):
         super().__init__(spec, count, self._workload.label, self._requests, self._starts)
         self.max_steps, self._stream = int(np.diff(self._starts).max()), draws.streams(1)[0]
         largest = options.cache_size - options.refuse_full_size
+        for name, trace in zip(self._workload.names, self._workload.traces, strict=True):
+            if (least := trace[trace[:, 1] > 0, 1].min()) > largest:
+                raise UsageError(
+                    f"Nothing in {name} fits in a cache_size of {options.cache_size:,}: its "
+                    f"smallest size is {least:,}. Set cache_size in the units of the trace."
+                )
         lru, per_admission = options.eviction == "lru", options.reward == "per_admission"
         rules = largest, options.cache_unseen_recency, lru, options.forget_evicted, per_admission
         self._rules = np.array([rules], _RULES)
         objects, smallest = self._requests[:, 0].max() + 1, self._requests[:, 1].min()
         most_held = min(objects, options.cache_size // smallest) if smallest else objects
+        each = int(objects * _OBJECT.itemsize + most_held * 16)
+        require_room(count, each, "split the trace into a folder of shorter ones")
         self._caches, self._objects = np.zeros(count, _CACHE), np.zeros((count, objects), _OBJECT)
         self._heaps = np.zeros((count, max(most_held, 1), 2), np.int64)  # in order of eviction
         self.state |= {

@@ -13,6 +13,7 @@ from rlplug.envs import Array
 from rlplug_park import draws
 from rlplug_park.spark_sim import Options
 from rlplug_park.spark_sim.traces import Templates
+from rlplug_park.workloads import require_room
 
 NONE = cast(int, np.int64(-1))  # for a plain -1, numba would compile each callee once more
 
@@ -74,6 +75,8 @@ class Cluster(NamedTuple):
 
 def clusters(options: Options, width: int, count: int) -> Cluster:
     jobs, executors = options.num_init_dags + options.num_stream_dags, options.exec_cap
+    each = jobs * (_JOB.itemsize + width * _STAGE.itemsize)
+    require_room(count, each, "use fewer jobs")
     return Cluster(
         np.zeros((count, 1), _STATUS),
         np.zeros((count, jobs), _JOB),

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from rlplug import Settings, UsageError, kit
+from rlplug import Settings, kit
 from rlplug_park.spark_sim import (
     DURATION,
     ELIGIBLE,
@@ -54,11 +54,6 @@ class Actor(nn.Module):
 
     def __init__(self, spec: kit.Spec, settings: Settings) -> None:
         super().__init__()
-        if settings.normalize_obs or settings.obs_log_scale:
-            raise UsageError(
-                "spark_sim's network scales its own inputs. Set normalize_obs=false and "
-                "obs_log_scale=none, as its preset does."
-            )
         limit = (spec.action_size - 1) // spec.leaves[-1].shape[0]
         self.score = kit.mlp(_FEATURES, 1 + limit, settings, last_gain=0.01)
 

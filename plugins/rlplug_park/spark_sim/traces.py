@@ -62,7 +62,8 @@ def join(templates: Sequence[Template]) -> Templates:
 
 
 def read(path: Path) -> list[Template]:
-    records = _unpack(path) if path.suffix.lower() == ".npz" else read_records(path)
+    packed = path.suffix.lower() == ".npz"
+    records = _unpack(path) if packed else read_records(path)
     templates = []
     for number, record in enumerate(records, 1):
         stages = record.get("stages") if isinstance(record, dict) else None
@@ -71,7 +72,7 @@ def read(path: Path) -> list[Template]:
         template: Template = []
         for index, stage in enumerate(stages):
             try:
-                template.append(_stage(index, stage))
+                template.append(_stage(index, stage, packed))
             except ValueError as error:
                 raise UsageError(f"{path}, job {number}, stage {index}: {error}.") from None
         templates.append(template)
@@ -105,7 +106,8 @@ def synthesize(random: np.random.RandomState) -> list[list[Template]]:
     return [templates]
 
 
-def _stage(index: int, given: Any) -> Stage:
+def _stage(index: int, given: Any, any_level: bool) -> Stage:
+    """Park's own data has other levels too, which it passes over unless they are the largest."""
     if not (isinstance(given, dict) and {"tasks", "durations"} <= given.keys()):
         raise ValueError("it needs tasks and durations")
     for name in given.keys() - {"tasks", "durations", "parents", "mean_duration", "name"}:
@@ -123,6 +125,9 @@ def _stage(index: int, given: Any) -> Stage:
             raise ValueError(
                 "durations must be a list, or map executor counts to fresh, first, rest"
             )
+        if not (any_level or int(level) in LEVELS):
+            counts = ", ".join(map(str, LEVELS))
+            raise ValueError(f"durations are for {counts} executors, and not for {level}")
         found = [_numbers("durations", kinds.get(kind, []), 0, _LONGEST) for kind in _KINDS]
         lists[int(level)] = [each.round().astype(np.int32) for each in found]
     # A level that was not measured takes the largest that was.
@@ -150,6 +155,12 @@ def _unpack(path: Path) -> list[dict[str, Any]]:
     try:
         with np.load(path) as file:
             flat = dict(file)
+        for name in ("stage_offsets", "edges", "row_stage", "list_offsets"):
+            if (flat[name] < 0).any():
+                raise ValueError(f"{name} has a negative number")
+        for name, whole in (("stage_offsets", "num_tasks"), ("list_offsets", "durations")):
+            if flat[name][0] or flat[name][-1] != len(flat[whole]) or min(np.diff(flat[name])) < 0:
+                raise ValueError(f"{name} must rise from 0 to the length of {whole}")
         stages = [
             {"tasks": tasks, "mean_duration": mean, "parents": [], "durations": {}}
             for tasks, mean in zip(flat["num_tasks"], flat["mean_duration"], strict=True)
@@ -167,6 +178,8 @@ def _unpack(path: Path) -> list[dict[str, Any]]:
                 zip(_KINDS, lists[3 * row : 3 * row + 3], strict=True)
             )
         records = [{"stages": stages[start:end]} for start, end in itertools.pairwise(starts)]
+    except KeyError as error:
+        raise UsageError(f"{path} has no array {error}, which job templates need.") from None
     except (LookupError, TypeError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise UsageError(f"{path} is not a .npz file of job templates: {error}") from None
     if not records:

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from rlplug.envs import Array
 from rlplug_park.spark_sim import (
     DURATION,
@@ -56,7 +58,7 @@ def show(c: Cluster, t: Templates, view: View, every_stage: bool) -> None:
         c.jobs[job]["row"] = first_eligible_in(c, t, job)
         rivals += c.jobs[job]["row"] != NONE
     if not every_stage and rivals > len(view.rows):
-        _shortlist(c, rivals - len(view.rows))
+        _shortlist(c, len(view.rows))
     for job in range(status["oldest"], status["arrived"]):
         first, own, work = c.jobs[job]["row"], stages_of(c, job), _work(c, job)
         for stage in own if every_stage else range(first, first + (first != NONE)):
@@ -92,7 +94,7 @@ def _work(c: Cluster, job: int) -> float:
 
 
 @native
-def _shortlist(c: Cluster, surplus: int) -> None:
+def _shortlist(c: Cluster, rows: int) -> None:
     """Hide the jobs with the most work left, but none that a baseline could choose."""
     status, oldest, neediest = c.status[0], NONE, NONE
     for job in range(status["oldest"], status["arrived"]):
@@ -101,10 +103,17 @@ def _shortlist(c: Cluster, surplus: int) -> None:
                 oldest = neediest = job
             elif _executors(c, job) < _executors(c, neediest):
                 neediest = job
-    for _ in range(surplus):
-        largest = NONE
-        for job in range(oldest + 1, status["arrived"]):
-            free = c.jobs[job]["row"] != NONE and job != neediest and job != status["home"]
-            if free and (largest == NONE or c.jobs[job]["work"] >= c.jobs[largest]["work"]):
-                largest = job
-        c.jobs[largest]["row"] = NONE
+    spared = oldest, neediest, status["home"]
+    for job in range(oldest, status["arrived"]):
+        rows -= c.jobs[job]["row"] != NONE and job in spared
+    last = -np.inf, NONE  # the work and number of the last job that gets a row
+    for _ in range(rows):
+        least = np.inf, NONE
+        for job in range(oldest, status["arrived"]):
+            if c.jobs[job]["row"] != NONE and job not in spared:
+                rank = c.jobs[job]["work"], job
+                least = rank if last < rank < least else least
+        last = least
+    for job in range(oldest, status["arrived"]):
+        if job not in spared and (c.jobs[job]["work"], job) > last:
+            c.jobs[job]["row"] = NONE

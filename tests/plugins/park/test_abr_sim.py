@@ -93,3 +93,16 @@ def test_a_video_that_does_not_fit_is_refused(tmp_path, sizes):
 def test_a_start_that_does_not_exist_is_refused(tmp_path, options, message):
     with pytest.raises(rlplug.UsageError, match=message):
         player(tmp_path, [(0, 1)]).reset(options=options)
+
+
+@pytest.mark.parametrize(
+    "header", [(0.3, 0.75, 1.2, 1.85, 2.85, 4.3), (300, 750, 1200, 1850, 2850, 4300)]
+)
+def test_a_header_of_bitrates_is_not_a_chunk(tmp_path, header):
+    obs, _ = player(tmp_path, [(0, 1)], [header, range(11, 17)]).reset(seed=0)
+    assert obs[3:].tolist() == [1, 0, *range(11, 17)]
+
+
+def test_a_video_with_the_highest_bitrate_first_is_refused(tmp_path):
+    with pytest.raises(rlplug.UsageError, match="from the lowest bitrate to the highest"):
+        player(tmp_path, [(0, 1)], [range(6, 0, -1)])

@@ -91,3 +91,8 @@ def test_only_training_is_cut_to_stretches(tmp_path):
     env = cache(tmp_path, [(1, 2)] * 100, train_requests=10)
     assert rewards_of(env, [1], FIRST_SELECTION_SEED) == [2 * 9]
     assert rewards_of(env, [1], 0) == [2 * 99]
+
+
+def test_a_trace_of_which_nothing_fits_is_refused(tmp_path):
+    with pytest.raises(rlplug.UsageError, match=r"Nothing in trace fits .* smallest size is 4,096"):
+        cache(tmp_path, [(1, 4096), (2, 0), (1, 4096)])

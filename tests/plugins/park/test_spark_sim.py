@@ -5,8 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rlplug
-from rlplug_park.spark_sim import JOB, Options, baselines, network
+from rlplug_park.spark_sim import JOB, WORK, Options, baselines, network
 from tests.plugins.park.support import play, recording, reference_path, write_json
+from tests.support import training
 
 NAME = "park:spark_sim"
 CHAIN = {
@@ -126,7 +127,7 @@ def test_a_baseline_plays_the_same_on_a_shortlist_of_jobs(rule):
 def test_the_networks_ignore_the_order_of_rows_and_the_padding():
     env = rlplug.make_env(NAME, rows="jobs", **SMALL)
     rows = torch.from_numpy(env.reset(seed=0)[0]["stages"])[None]
-    made = env.simulator.spec, rlplug.RolloutSettings(normalize_obs=False)
+    made = env.simulator.spec, rlplug.RolloutSettings()
     actor, critic = network.Actor(*made), network.Critic(*made)
     padded, turned = {"stages": rows}, {"stages": rows[:, :7].flip(1)}
     torch.testing.assert_close(
@@ -145,6 +146,7 @@ def test_the_networks_ignore_the_order_of_rows_and_the_padding():
         ({"durations": []}, "every level needs"),
         ({"durations": {"5": {"rest": [1]}}}, "every level needs"),
         ({"durations": {"five": {"first": [1]}}}, "durations must be a list, or"),
+        ({"durations": {"8": {"first": [1]}}}, "durations are for 5, 10, .* not for 8"),
     ],
 )
 def test_a_bad_stage_is_refused_by_job_and_stage(tmp_path, fault, message):
@@ -159,3 +161,47 @@ def test_a_broken_archive_is_refused(tmp_path, content):
     (tmp_path / "a.npz").write_bytes(content)
     with pytest.raises(rlplug.UsageError, match=r"a\.npz is not a \.npz file of job templates"):
         rlplug.make_env(NAME, traces=tmp_path / "a.npz")
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ({"row_stage": [0, -1]}, "row_stage has a negative number"),
+        ({"stage_offsets": [0, 1]}, "stage_offsets must rise from 0 to the length of num_tasks"),
+        ({"list_offsets": [0, 2, 1, 1, 2, 2, 2]}, "list_offsets must rise"),
+        ({"edges": None}, "has no array 'edges'"),
+    ],
+)
+def test_arrays_that_do_not_fit_together_are_refused(tmp_path, fault, message):
+    arrays = {"stage_offsets": [0, 2], "num_tasks": [3, 1], "mean_duration": [100, 50]}
+    arrays |= {"edges": [[0, 1]], "row_stage": [0, 1], "row_level": [5, 2]}
+    arrays |= {"durations": [100, 50], "list_offsets": [0, 1, 1, 1, 2, 2, 2]}
+    np.savez(tmp_path / "good.npz", **arrays)
+    obs, _ = rlplug.make_env(NAME, traces=tmp_path / "good.npz").reset(seed=0)
+    assert obs["stages"][0, WORK] == 350
+    np.savez(tmp_path / "bad.npz", **{k: v for k, v in (arrays | fault).items() if v})
+    with pytest.raises(rlplug.UsageError, match=message):
+        rlplug.make_env(NAME, traces=tmp_path / "bad.npz")
+
+
+def test_a_shortlist_has_the_oldest_job_and_those_with_least_work():
+    every, short = (
+        rlplug.make_env(NAME, rows="jobs", job_rows=rows, num_init_dags=300).reset(seed=0)[0][
+            "stages"
+        ]
+        for rows in (300, 8)
+    )
+    least = every[1:][every[1:, WORK].argsort(kind="stable")[:7], JOB]
+    assert short[:, JOB].tolist() == [1, *sorted(least)]
+
+
+def test_its_network_gets_raw_inputs_whatever_the_settings(tmp_path):
+    def train(out, settings):
+        given = {"options": SMALL, "steps": 32}
+        return training.train(
+            "ppo", NAME, tmp_path / out, settings | {"eval_max_steps": 5}, **given
+        )
+
+    default, raw = train("default", {}), train("raw", {"normalize_obs": False})
+    assert training.weights(default.path) == training.weights(raw.path)
+    assert rlplug.evaluate(default, episodes=2).returns == raw.evaluation.returns

@@ -64,3 +64,19 @@ def test_a_place_without_traces_is_refused(workdir):
         rlplug.make_env(NAME, traces=workdir)
     with pytest.raises(rlplug.UsageError, match=r"Cannot read .*nowhere: No such file"):
         rlplug.make_env(NAME, traces="nowhere")
+
+
+def test_a_test_trace_among_the_training_traces_is_refused(folders, workdir):
+    (workdir / "test" / "link").symlink_to(workdir / "train" / "train1")
+    for held_out in ("train/train1", "test"):
+        with pytest.raises(rlplug.UsageError, match="train1 is among the traces for training"):
+            rlplug.make_env(NAME, traces="train", eval_traces=held_out)
+    env = rlplug.make_env(NAME, traces="train", eval_traces="train")
+    assert "for both training and evaluation" in env.simulator.workload
+
+
+@pytest.mark.parametrize("name", ["cache", "spark_sim"])
+def test_a_batch_too_large_for_memory_is_refused(name):
+    options = {"rows": "jobs", "num_stream_dags": 100_000} if name == "spark_sim" else {}
+    with pytest.raises(rlplug.UsageError, match="above the limit of 8 GiB"):
+        rlplug.make_env(f"park:{name}", **options).batch(200_000 if name == "cache" else 200)

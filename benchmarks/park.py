@@ -42,14 +42,15 @@ class Row:
     training: Options = field(default_factory=dict)
     judging: Options = field(default_factory=dict)
     episodes: int = 100
+    first_seed: int = 0  # of training
 
 
 ROWS = [
     Row("abr_sim"),
     Row("abr_sim", judged_on="Pensieve test", judging=ABR_TEST),
     Row("abr_sim", "Pensieve train", "Pensieve test", {"traces": Path("abr/train"), **ABR_TEST}),
-    Row("cache"),
-    Row("cache", judged_on="webcachesim", judging={"eval_traces": REQUESTS}, episodes=1),
+    Row("cache", first_seed=3),  # seeds 0 to 2 informed its preset
+    Row("cache", judged_on="webcachesim", judging={"eval_traces": REQUESTS}, episodes=1, first_seed=3),
     Row("region_assignment"),
     Row("simple_queue", "n10", "n10", {"sq_num_servers": 10, "sq_free_up_prob": 0.06}, {}, 500),
     Row("spark_sim"),
@@ -138,11 +139,11 @@ def trained(row: Row, options: Options, seed: int, out: Path) -> Path:
     return folder
 
 
-def print_scores(row: Row, seeds: range, data: Path | None, out: Path) -> None:
+def print_scores(row: Row, count: int, data: Path | None, out: Path) -> None:
     training, judging = located(row.training, data), located(row.judging, data)
     if training is None or judging is None:
         return
-    folders = [trained(row, training, seed, out) for seed in seeds]
+    folders = [trained(row, training, row.first_seed + at, out) for at in range(count)]
     asked = {"options": judging, "episodes": row.episodes}
     runs = [rlplug.evaluate(run, baselines=run == folders[0], **asked) for run in folders]
     rivals = dict(runs[0].baselines)
@@ -167,7 +168,7 @@ if __name__ == "__main__":
     parser.add_argument("table", choices=["speeds", "scores"])
     parser.add_argument("names", nargs="*", metavar="SIMULATOR")
     parser.add_argument("--data", type=Path)
-    parser.add_argument("--seeds", type=int, default=3, help="how many training seeds, from 0")
+    parser.add_argument("--seeds", type=int, default=3, help="how many training seeds")
     parser.add_argument("--out", type=Path, default=Path("runs/park"))
     asked = parser.parse_intermixed_args()
     if asked.table == "speeds":
@@ -175,4 +176,4 @@ if __name__ == "__main__":
     else:
         for row in ROWS:
             if not asked.names or row.name in asked.names:
-                print_scores(row, range(asked.seeds), asked.data, asked.out)
+                print_scores(row, asked.seeds, asked.data, asked.out)

@@ -29,9 +29,12 @@ def read(path: Path) -> Array:
 def synthesize(random: np.random.RandomState) -> list[Array]:
     """Independent requests for objects of Zipf popularity and Pareto size."""
     traces = []
-    for _ in range(100):
+    for index in range(100):
         count = random.randint(500, 3000)
-        popularity = random.permutation(np.arange(1, count + 1) ** -random.uniform(0.6, 1.1))
+        popularity = np.arange(1, count + 1) ** -random.uniform(0.6, 1.3)
+        # Low ids are evicted first, and where ids follow rank or age, those are the popular ones.
+        if index % 2:
+            random.shuffle(popularity)
         sizes = np.minimum(1 + random.pareto(random.uniform(1.3, 2.2), count), 200).astype(np.int64)
         requests = np.repeat(
             np.arange(count), random.multinomial(10_000, popularity / popularity.sum())

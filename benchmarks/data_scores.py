@@ -88,8 +88,11 @@ def lunar(out: Path, _: argparse.Namespace) -> None:
     plain, seeds = [], seeds_of(preset_row("sac", LUNAR))
     for seed in seeds:
         lines = (preset_run(out, "sac", LUNAR, seed) / "metrics.jsonl").read_text().splitlines()
-        plain.append(next(r for r in map(json.loads, lines) if r.get("eval_mean", 0) >= 200))
-    row("none", each(plain, "steps"), "")
+        reached = (
+            f"{r['steps']:,}" for r in map(json.loads, lines) if r.get("eval_mean", 0) >= 200
+        )
+        plain.append(next(reached, "never"))
+    row("none", " / ".join(plain), "")
     for addon in ("fd", "cloning"):
         asked = {"addons": [addon], "demos": demos, "stop_at": 200}
         runs = [trained(out, f"lunar-{addon}-{s}", "sac", LUNAR, seed=s, **asked) for s in seeds]

@@ -50,7 +50,13 @@ ROWS = [
     Row("abr_sim", judged_on="Pensieve test", judging=ABR_TEST),
     Row("abr_sim", "Pensieve train", "Pensieve test", {"traces": Path("abr/train"), **ABR_TEST}),
     Row("cache", first_seed=3),  # seeds 0 to 2 informed its preset
-    Row("cache", judged_on="webcachesim", judging={"eval_traces": REQUESTS}, episodes=1, first_seed=3),
+    Row(
+        "cache",
+        judged_on="webcachesim",
+        judging={"eval_traces": REQUESTS},
+        episodes=1,
+        first_seed=3,
+    ),
     Row("region_assignment"),
     Row("simple_queue", "n10", "n10", {"sq_num_servers": 10, "sq_free_up_prob": 0.06}, {}, 500),
     Row("spark_sim"),

@@ -21,7 +21,7 @@ _LONGEST_LINE = 100_000
 _SPACED_DECIMAL_COMMAS = re.compile(r"\d+(,\d+)?( +\d+(,\d+)?)+")
 # A spreadsheet's errors, such as #N/A and #DIV/0!, are bad numbers and not comments.
 _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]$)")
-_NUMERAL = re.compile(r"[-+]?([\d.,]+(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+_NUMERAL = re.compile(r"[-+]?([\d.,]+(\s\d{3})*(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 
 

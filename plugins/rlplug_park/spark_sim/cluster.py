@@ -21,7 +21,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def native(function: Function) -> Function:
-    """Nothing here allocates, so calls need not count references to a cluster's many arrays."""
+    """Nothing here allocates, so calls need not count references to a cluster's many arrays.
+
+    numba's switch for that is private, but steps take over three times as long without it.
+    """
     return cast(Function, numba.njit(cache=True, _nrt=False)(function))  # type: ignore[call-overload]
 
 

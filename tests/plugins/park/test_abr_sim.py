@@ -106,3 +106,9 @@ def test_a_header_of_bitrates_is_not_a_chunk(tmp_path, header):
 def test_a_video_with_the_highest_bitrate_first_is_refused(tmp_path):
     with pytest.raises(rlplug.UsageError, match="from the lowest bitrate to the highest"):
         player(tmp_path, [(0, 1)], [range(6, 0, -1)])
+
+
+def test_sizes_with_spaces_for_thousands_are_not_taken_for_titles(tmp_path):
+    (tmp_path / "video").write_text("181 801;" * 6 + "\n" + "900;" * 6)
+    with pytest.raises(rlplug.UsageError, match=r"line 1: .* '181 801' is not a number"):
+        rlplug.make_env(NAME, video_sizes=tmp_path / "video")

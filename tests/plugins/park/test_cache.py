@@ -1,9 +1,11 @@
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rlplug
 from rlplug.envs import FIRST_SELECTION_SEED
+from rlplug_park.cache.traces import synthesize
 from tests.plugins.park.support import assert_matches, play, recording, reference_path, write_rows
 
 NAME = "park:cache"
@@ -96,3 +98,10 @@ def test_only_training_is_cut_to_stretches(tmp_path):
 def test_a_trace_of_which_nothing_fits_is_refused(tmp_path):
     with pytest.raises(rlplug.UsageError, match=r"Nothing in trace fits .* smallest size is 4,096"):
         cache(tmp_path, [(1, 4096), (2, 0), (1, 4096)])
+
+
+def test_half_the_synthetic_traces_put_popular_objects_first_in_line_for_eviction():
+    favourites = [
+        np.bincount(trace[:, 0]).argmax() for trace in synthesize(np.random.RandomState(0))
+    ]
+    assert sum(favourite == 0 for favourite in favourites) == 50

@@ -12,7 +12,7 @@ from gymnasium.spaces import Box
 
 from rlplug.data.recording import Recording, require_recordable
 from rlplug.envs.spaces import outline
-from rlplug.envs.spec import Spec
+from rlplug.envs.spec import FIRST_SELECTION_SEED, Spec
 from rlplug.runs.config import Config
 from rlplug.runs.environments import Environments
 from rlplug.runs.evaluator import Evaluator
@@ -72,6 +72,11 @@ def evaluate(
         source = Environments.named(env, nest(options or {}))
     else:
         raise UsageError("Name a run folder, or a baseline: rlplug eval --env ENV --policy random")
+    if source.workload and asked.seed + asked.episodes > FIRST_SELECTION_SEED:
+        raise UsageError(
+            f"From seed {FIRST_SELECTION_SEED:,} up, {source.name} plays its training workload. "
+            "Choose a lower --seed."
+        )
     rivals = baselines_of(environment)
     if policy is not None and policy not in rivals:
         raise unknown("baseline", policy, rivals)

@@ -98,3 +98,10 @@ def test_no_evaluation_comes_before_eval_after(tmp_path):
 def test_success_is_reported_only_where_the_environment_says_it_plainly(tmp_path, said, success):
     env = counter("dqn", info=lambda _: {"is_success": said})
     assert train("dqn", env, tmp_path).evaluation.success == success
+
+
+def test_an_evaluation_never_plays_the_training_traces():
+    asked = {"env": "park:abr_sim", "policy": "lowest", "episodes": 2}
+    assert len(rlplug.evaluate(**asked, seed=999_998).returns) == 2
+    with pytest.raises(rlplug.UsageError, match="plays its training workload"):
+        rlplug.evaluate(**asked, seed=999_999)

@@ -46,6 +46,9 @@ card = Environment(
     spaces="Box[11], Discrete(10)",
     baselines={
         "least_load": "The server with the least observed load.",
+        "least_load_fast_ties": "The same, and the last server on a tie.",
+        "lect": "The least expected completion time: load plus size, over speed.",
+        "load_plus_service": "The least load plus this job's service time.",
         "size_aware": "Weighs load against speed, and avoids queueing at fast servers.",
     },
 )

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rlplug
+from rlplug_park.load_balance import Options, baselines
 from tests.plugins.park.support import reference
 
 NAME = "park:load_balance"
@@ -32,7 +33,9 @@ def test_parks_recordings_are_reproduced_from_their_seeds(index):
     assert not any(truncated)
 
 
-@pytest.mark.parametrize("baseline", ["least_load", "size_aware"])
+@pytest.mark.parametrize(
+    "baseline", ["least_load", "least_load_fast_ties", "lect", "load_plus_service", "size_aware"]
+)
 @pytest.mark.parametrize("reward", ["park", "per_job"])
 def test_baselines_earn_their_recorded_returns(baseline, reward):
     recorded = reference("load_balance_baselines.npz")[baseline][200:300]
@@ -40,6 +43,13 @@ def test_baselines_earn_their_recorded_returns(baseline, reward):
         env=NAME, policy=baseline, options={"reward": reward}, seed=200, episodes=100
     )
     assert scores.returns == recorded.tolist()
+
+
+def test_each_rule_picks_its_own_server():
+    options = Options(num_servers=4, service_rates=(0.1, 0.5, 1.0, 2.0))
+    obs = np.float32([[0, 0, 90, 260, 100]])
+    rules = ("least_load", "least_load_fast_ties", "load_plus_service", "lect")
+    assert [getattr(baselines, rule)(options, obs)[0] for rule in rules] == [0, 1, 2, 3]
 
 
 def test_three_jobs_worked_by_hand():

@@ -38,6 +38,7 @@ def test_its_plugins_are_listed(site):
         "algorithms": ["reinforce"],
         "environments": ["coins:call"],
         "addons": ["frozen"],
+        "readers": [],
     }
 
 

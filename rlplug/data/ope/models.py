@@ -103,6 +103,12 @@ class _Model:
         self._horizon = episodes.horizon(gamma)
         self._returns = episodes.returns(reward, gamma)
         self._level = self._mean_by_step(self._returns[rows], np.ones(len(rows)))
+        # What a return from each step can be. Unbounded, Q can feed on its own errors and diverge.
+        steps_left = np.cumsum(gamma ** np.arange(episodes.longest))[::-1]
+        least, most = reward[rows].min(), reward[rows].max()
+        self._bounds = np.stack(
+            [np.minimum(least, least * steps_left), np.maximum(most, most * steps_left)]
+        )
         self._mean_reward = reward[rows].mean()
         self._reward_scale = reward[rows].std() or 1.0
         spread = (self._returns[rows] - self._level[self._step[rows]]).std()
@@ -141,7 +147,13 @@ class _Model:
 
     def table(self, rows: Array, needed: Array) -> Array:
         with torch.no_grad():
-            return self._forward(rows, needed).numpy()
+            table = self._forward(rows, needed).numpy()
+        step = self._step[rows]
+        low, high = ((self._bounds[:, step] - self._level[step]) / self._q_scale)[..., None]
+        if len(self._decisions.choices) > 1:  # one part of a sum may offset another
+            low, high = low - high, high - low
+        table[..., 1] = table[..., 1].clip(low, high)
+        return table
 
     def predictions(self, rows: Array, table: Array | None = None) -> Array:
         """[4, rows], in the order of the fields of `Predictions`."""
@@ -196,6 +208,7 @@ class _Model:
         weight = self._decisions.trace[rows] + 0.05  # chiefly the rows where the policy agrees
         surprises = self._mean_by_step(self._surprises(rows)[1], weight)
         self._level += sum_back(surprises, self._mean_by_step(self._discount[rows], weight))
+        self._level = self._level.clip(*self._bounds)
 
     def _mean_by_step(self, values: Array, weight: Array) -> Array:
         step, steps = self._step[self._rows], self._decisions.episodes.longest

@@ -1,6 +1,9 @@
 """The whole assessment, through the fitted networks."""
 
+import functools
+
 import attrs
+import gymnasium
 import numpy as np
 import pytest
 import torch
@@ -12,6 +15,7 @@ from rlplug.data.ope.models import cross_fit
 from rlplug.envs import Spec
 from rlplug.runs.process import seeded, torch_threads
 from tests.data.ope.problems import Ladder, always, dataset, endings, report, scored
+from tests.support.toys import logged
 
 LINE = spaces.Box(-np.inf, np.inf, (1,))
 
@@ -128,3 +132,19 @@ def test_a_metric_is_scored_in_the_place_of_the_reward():
     assert values(found.metrics["effort"])["wdr"] == pytest.approx(4, abs=0.02)
     assert found.metrics["effort"].verdict.outcome == "higher"
     assert found.reward == quick(logs, policy).reward
+
+
+def test_fitted_q_stays_a_possible_return_for_a_policy_that_the_logs_seldom_follow():
+    rng = np.random.default_rng(0)
+
+    def balance(obs):
+        return (obs[..., 2] + obs[..., 3] > 0) * 1
+
+    env = functools.partial(gymnasium.make, "CartPole-v1", max_episode_steps=200)
+    logs = logged(env, lambda obs: balance(obs) ^ (rng.random() < 0.05), episodes=16)
+    usual = logs.columns["action"] == balance(logs.columns["obs"])
+    propensity = np.where(usual, 0.95, 0.05).astype(np.float32)
+    logs = attrs.evolve(logs, columns={**logs.columns, "propensity": propensity})
+    found = report(logs, scored(lambda seen: 1 - balance(seen.obs)), gamma=0.99).reward
+    assert 1 <= values(found)["fqe"] <= 100
+    assert all(1 <= action.q_mean <= 100 and action.q_std < 50 for action in found.actions)

@@ -23,7 +23,9 @@ class RunError(RlplugError):
 def unknown(kind: str, name: str, known: Iterable[str], meant: Sequence[str] = ()) -> UsageError:
     """The error for a name that is not among `known`, with what was `meant` or the nearest."""
     by_lower_case = {option.lower(): option for option in sorted(known)}
-    close = [by_lower_case[key] for key in difflib.get_close_matches(name.lower(), by_lower_case)]
+    near = difflib.get_close_matches(name.lower(), by_lower_case)
+    near.sort(key=lambda key: not key.startswith(name.lower()))  # a name cut short comes first
+    close = [by_lower_case[key] for key in near]
     if guesses := meant or close:
         hint = f"Did you mean {guesses[0]!r}?"
     elif by_lower_case:
